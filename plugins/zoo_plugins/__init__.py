@@ -1,0 +1,56 @@
+"""The built-in components. They register through the same hooks as any other plugin."""
+
+from pathlib import Path
+
+from zoo.plugins import Component, Kind, hookimpl
+
+_COMPONENTS: dict[Kind, list[tuple[str, str, str]]] = {
+    "encoder": [
+        ("identity", "identity:Identity", "The normalised features, unchanged"),
+        ("mlp", "mlp:MLP", "Dense layers on each step, or on the pooled sequence"),
+        ("lstm", "recurrent:LSTM", "LSTM, optionally bidirectional"),
+        ("gru", "recurrent:GRU", "GRU, optionally bidirectional"),
+        ("cnn", "cnn:CNN", "Convolutions over time"),
+        ("transformer", "transformer:Transformer", "Self-attention over time"),
+        ("embedding", "embedding:Embedding", "Word vectors learned from raw text or token ids"),
+    ],
+    "fusion": [
+        ("concat", "concat:Concat", "Concatenation; takes a single modality too"),
+        ("df", "df:DeepFusion", "Deep Fusion: a joint network over the embeddings"),
+        ("tfn", "tfn:TFN", "Tensor Fusion Network: the full outer product"),
+        ("lmf", "lmf:LMF", "Low-rank Multimodal Fusion"),
+        (
+            "hoidp",
+            "hoidp:HOIDP",
+            "The outer product, projected by higher-order orthogonal iteration",
+        ),
+        ("efnn", "efnn:EFNN", "Entanglement-driven fusion of quantum-inspired states"),
+        ("mfn", "mfn:MFN", "Memory Fusion Network"),
+        ("marn", "marn:MARN", "Multi-attention Recurrent Network"),
+    ],
+    "head": [
+        ("regression", "regression:Regression", "One or several numbers"),
+        ("classification", "classification:Classification", "One class out of several"),
+        ("multilabel", "multilabel:Multilabel", "Several yes-or-no labels"),
+    ],
+    "dataset": [
+        ("demo", "demo:Demo", "Synthetic sentiment from text, audio and vision, generated offline"),
+        ("npz", "npz:Npz", "A NumPy .npz file, or the same dict of arrays"),
+    ],
+}
+
+
+@hookimpl
+def zoo_components() -> list[Component]:
+    return [
+        Component(kind, name, summary, f"{__name__}.{kind}s.{target}")
+        for kind, components in _COMPONENTS.items()
+        for name, target, summary in components
+    ]
+
+
+@hookimpl
+def zoo_registry() -> Path:
+    # A wheel carries the registry in this package; a checkout keeps it at its root.
+    packaged = Path(__file__).with_name("registry.yaml")
+    return packaged if packaged.exists() else Path(__file__).parents[2] / "registry.yaml"

@@ -1,0 +1,54 @@
+import json
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from zoo.cli import main
+
+settings.register_profile(
+    "zoo",
+    derandomize=True,
+    deadline=None,
+    max_examples=30,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("zoo")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
+    """Each test has its own working folder and cache."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setenv("COLUMNS", "200")
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run `zoo` in this process. Any exception but an exit fails the test, as a traceback would."""
+
+    def run(*arguments, fails=False):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert bool(stop.value.code) == fails, err
+        facts = json.loads(out) if "--json" in arguments and out else None
+        return SimpleNamespace(out=out, err=err, json=facts)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("ZOO_TEST_DATA"):
+        pytest.skip("ZOO_TEST_DATA is not set")
+    return Path(os.environ["ZOO_TEST_DATA"])

@@ -1,0 +1,232 @@
+"""Every registered component passes the kit, and every check catches a broken component."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from zoo.catalog import default_catalog
+from zoo.data import Dataset, LabelSet, Modality, Reader
+from zoo.interfaces import Encoder, Fusion, Head, Stream
+from zoo.nn import pool, vectors
+from zoo.options import fill_options
+from zoo.plugins import KINDS
+from zoo.testing import ConformanceError, checks_for, parts, readers
+from zoo.testing.subject import Subject
+
+CATALOG = default_catalog()
+REGISTERED = [(kind, name, {}) for kind in KINDS for name in CATALOG.names(kind)]
+VARIANTS = [
+    ("encoder", "lstm", {"bidirectional": True, "layers": 2}),
+    ("encoder", "gru", {"bidirectional": True, "project": 5}),
+    ("encoder", "mlp", {"batch_norm": True}),
+    ("encoder", "mlp", {"batch_norm": True, "pool": "mean"}),
+    ("encoder", "cnn", {"kernel": 4, "layers": 2}),
+    ("fusion", "lmf", {"rank": 1, "init": "authors"}),
+    ("fusion", "hoidp", {"ranks": 1}),
+    ("head", "regression", {"bounds": [-3, 3], "loss": "huber"}),
+]
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        pytest.param(check, id=f"{kind}-{name}-{check}")
+        for kind, name, options in REGISTERED + VARIANTS
+        for check in checks_for(CATALOG.load(kind, name), options)
+    ],
+)
+def test_component_conforms(check):
+    check()
+
+
+class NoValueReads(TorchDispatchMode):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        assert not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(
+            func.tags
+        ), func
+        return func(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "options"), [c for c in REGISTERED + VARIANTS if c[0] in ("encoder", "fusion")]
+)
+def test_a_training_pass_reads_no_values_on_the_host(kind, name, options):
+    part = CATALOG.load(kind, name)
+    subject = Subject(part, fill_options(part, options, name))
+    streams = subject.inputs()
+    with NoValueReads():
+        output = subject.part(streams) if kind == "fusion" else subject.part(streams["text"]).values
+    assert output.isfinite().all()
+
+
+class Sound(Fusion):
+    """A correct fusion, which each class below breaks in one way."""
+
+    takes = "sequences"
+
+    def __init__(self, widths):
+        super().__init__()
+        self.out_width = 4
+        self.linear = nn.Linear(sum(widths.values()), 4)
+
+    def summarise(self, stream):
+        return pool(stream, "mean")
+
+    def forward(self, streams):
+        return self.linear(torch.cat([self.summarise(s) for s in streams.values()], dim=1))
+
+
+class WrongWidth(Sound):
+    def forward(self, streams):
+        return super().forward(streams)[:, :3]
+
+
+class DividesByPaddedLength(Sound):
+    def summarise(self, stream):
+        return stream.zero_padded().mean(dim=1)
+
+
+class ReadsPadding(Encoder):
+    def __init__(self, width):
+        super().__init__()
+        self.out_width = width
+
+    def forward(self, stream):
+        return Stream(stream.values + stream.values[:, -1:], stream.lengths)
+
+
+class CentresTheBatch(Sound):
+    def forward(self, streams):
+        fused = super().forward(streams)
+        return fused - fused.mean(dim=0)
+
+
+class Squeezes(Sound):
+    def forward(self, streams):
+        return super().forward(streams).squeeze()
+
+
+class NeedsTwoSteps(Sound):
+    def summarise(self, stream):
+        return super().summarise(stream) + 0 * stream.values[:, 1]
+
+
+class DividesByZeroLength(Sound):
+    def summarise(self, stream):
+        return stream.zero_padded().sum(dim=1) / stream.lengths[:, None]
+
+
+class OnlyThree(Fusion):
+    def __init__(self, widths):
+        super().__init__()
+        self.out_width = sum(list(widths.values())[:3])
+
+    def forward(self, streams):
+        return torch.cat(vectors(streams)[:3], dim=1)
+
+
+class UnusedWeight(Sound):
+    def __init__(self, widths):
+        super().__init__(widths)
+        self.spare = nn.Linear(1, 1)
+
+
+class UnregisteredWeight(Sound):
+    def __init__(self, widths):
+        super().__init__(widths)
+        self.layers = [nn.Linear(4, 4)]
+
+    def forward(self, streams):
+        return self.layers[0](super().forward(streams))
+
+
+class UnsavedRefit(Sound):
+    shift = 0
+
+    def refit(self, batches):
+        self.shift = next(iter(batches))["text"].values.mean()
+
+    def forward(self, streams):
+        return super().forward(streams) + self.shift
+
+
+class MonitorsNothing(Head):
+    task, monitor = "regression", "luck"
+
+    def forward(self, features):
+        return features[:, :1]
+
+    def loss(self, outputs, labels):
+        return (outputs - labels).abs().mean()
+
+
+class SoundReader(Reader):
+    @classmethod
+    def recognises(cls, source):
+        return source.head == b"mine"
+
+    def read(self, source):
+        return Dataset({"a": Modality.from_vectors(np.eye(3))})
+
+    @classmethod
+    def example(cls, folder):
+        (folder / "a.mine").write_bytes(b"mine")
+        return folder / "a.mine"
+
+
+class NamesMissingLabels(SoundReader):
+    def read(self, source):
+        return Dataset(super().read(source).modalities, label_sets=[LabelSet(("y",))])
+
+
+class GoesBySuffix(SoundReader):
+    @classmethod
+    def recognises(cls, source):
+        return source.path.suffix == ".mine"
+
+
+class WritesBesideTheSource(SoundReader):
+    def read(self, source):
+        source.path.with_suffix(".cache").touch()
+        return super().read(source)
+
+
+class Unseeded(SoundReader):
+    def read(self, source):
+        return Dataset({"a": Modality.from_vectors(np.random.default_rng().random((3, 3)))})
+
+
+BROKEN = [
+    ("shapes", WrongWidth),
+    ("padding", DividesByPaddedLength),
+    ("padding", ReadsPadding),
+    ("batch_neighbours", CentresTheBatch),
+    ("batch_of_one", Squeezes),
+    ("one_step", NeedsTwoSteps),
+    ("missing_modality", DividesByZeroLength),
+    ("modality_counts", OnlyThree),
+    ("gradients", UnusedWeight),
+    ("gradients", UnregisteredWeight),
+    ("save_and_load", UnsavedRefit),
+    ("metrics", MonitorsNothing),
+    ("reads_its_example", NamesMissingLabels),
+    ("ignores_other_files", GoesBySuffix),
+    ("leaves_the_source_alone", WritesBesideTheSource),
+    ("repeatable", Unseeded),
+]
+
+
+@pytest.mark.parametrize(("name", "component"), BROKEN)
+def test_check_catches_its_broken_component(name, component):
+    (check,) = (check for check in checks_for(component) if check.name == name)
+    with pytest.raises(ConformanceError):
+        check()
+
+
+def test_every_check_has_a_broken_component_and_passes_a_sound_one():
+    checks = [check for check, _ in parts.CHECKS] + list(readers.CHECKS)
+    assert {check.__name__ for check in checks} == {name for name, _ in BROKEN}
+    for check in checks_for(Sound) + checks_for(SoundReader):
+        check()

@@ -1,0 +1,52 @@
+"""A plugin-based model zoo for multimodal fusion.
+
+The names below load on first use, so that `import zoo` does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from zoo.errors import ZooError as ZooError
+
+if TYPE_CHECKING:
+    from zoo.catalog import Catalog as Catalog
+    from zoo.catalog import installed as installed
+    from zoo.checkpoint import load as load
+    from zoo.checkpoint import save as save
+    from zoo.composition import compose as compose
+    from zoo.data.info import data_info as data_info
+    from zoo.data.loading import convert_data as convert_data
+    from zoo.data.loading import load_data as load_data
+    from zoo.model import Model as Model
+    from zoo.reference import show as show
+    from zoo.scaffold import new_plugin as new_plugin
+    from zoo.training.evaluation import evaluate as evaluate
+    from zoo.training.evaluation import predict as predict
+    from zoo.training.run import train as train
+
+_HOMES = {
+    "Catalog": "catalog",
+    "Model": "model",
+    "compose": "composition",
+    "convert_data": "data.loading",
+    "data_info": "data.info",
+    "evaluate": "training.evaluation",
+    "installed": "catalog",
+    "load": "checkpoint",
+    "load_data": "data.loading",
+    "new_plugin": "scaffold",
+    "predict": "training.evaluation",
+    "save": "checkpoint",
+    "show": "reference",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'zoo' has no attribute {name!r}")
+    return getattr(import_module(f"zoo.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return ["ZooError", *_HOMES]

@@ -1,0 +1,140 @@
+"""One safetensors file with all that prediction needs. Nothing in it is pickled or imported."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import TypeAdapter
+
+from zoo import container
+from zoo.budget import Budget
+from zoo.catalog import Catalog, default_catalog
+from zoo.composition import assemble
+from zoo.config import Config
+from zoo.data.splits import SavedSplit
+from zoo.errors import ZooError
+from zoo.files import PathLike, claim, write_text
+from zoo.model import Model
+from zoo.new_data import Input
+from zoo.options import validate
+from zoo.target import Array, Target
+from zoo.yamlio import dump_yaml
+
+KIND = "checkpoint"
+FILE_NAME = "model.safetensors"
+
+# A constructor may make scratch tensors, but nothing far beyond what the file holds.
+_SCRATCH_FACTOR, _SCRATCH_VALUES = 4, 1_000_000
+
+
+def to_arrays(tensors: Mapping[str, torch.Tensor]) -> dict[str, Array]:
+    return {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
+
+
+def to_tensors(arrays: Mapping[str, Array]) -> dict[str, torch.Tensor]:
+    return {name: torch.from_numpy(array.copy()) for name, array in arrays.items()}
+
+
+def _checksum(arrays: Mapping[str, Array]) -> str:
+    digest = sha256()
+    for name in sorted(arrays):
+        digest.update(np.ascontiguousarray(arrays[name]).data)
+    return digest.hexdigest()
+
+
+def providers(model: Model) -> list[dict[str, str]]:
+    """The package behind each of a model's components."""
+    config = model.config.model
+    used = [("encoder", choice["name"]) for choice in config.encoders.values()]
+    used += [("fusion", config.fusion["name"]), ("head", config.head["name"])]
+    plugins = {key: model.catalog.provider(*key) for key in used}
+    return [
+        {"kind": kind, "name": name, "package": plugin.package, "version": plugin.version}
+        for (kind, name), plugin in plugins.items()
+    ]
+
+
+def config_text(config: Config) -> str:
+    return dump_yaml(config.model_dump(mode="json", exclude={"model": {"default_encoders"}}))
+
+
+def save(model: Model, path: PathLike, *, force: bool = False) -> None:
+    """Write a model as a `.safetensors` checkpoint, or only its filled config as `.yaml`."""
+    path = claim(path, force)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        write_text(path, config_text(model.config))
+        return
+    if path.suffix.lower() != ".safetensors":
+        raise ZooError(f"Cannot tell what to write to {path}. End it in .safetensors or .yaml.")
+    arrays = to_arrays(model.state_dict())
+    if model.saved_split:
+        arrays |= {f"split.{name}": array for name, array in vars(model.saved_split).items()}
+    config = model.config.model_dump(mode="json")
+    if source := config["data"]["source"]:
+        config["data"]["source"] = Path(source).name  # a shipped file tells no folder names
+    facts = {
+        "config": config,
+        "modalities": {name: asdict(spec) for name, spec in model.inputs.items()},
+        "aligned": model.aligned,
+        "target": asdict(model.head.target),
+        "plugins": providers(model),
+        "sha256": _checksum(arrays),
+    }
+    container.write(path, KIND, arrays, facts)
+
+
+def _locate(saved: PathLike) -> Path:
+    path = Path(saved).expanduser()
+    if not path.exists():
+        raise ZooError(f"{path} does not exist. Give a .safetensors file or a run folder.")
+    if path.is_dir() and not (path / FILE_NAME).exists():
+        raise ZooError(
+            f"{path} holds no {FILE_NAME}. If it is an interrupted run, finish it with "
+            f"`zoo train --resume -o {path}`."
+        )
+    return path / FILE_NAME if path.is_dir() else path
+
+
+def _require_plugins(path: Path, plugins: list[dict[str, Any]], catalog: Catalog) -> None:
+    for used in plugins:
+        if used["name"] not in catalog.names(used["kind"]):
+            raise ZooError(
+                f"{path} needs the {used['kind']} {used['name']!r}, from the package "
+                f"{used['package']} {used['version']}. Install that package. "
+                + " ".join(catalog.failures())
+            )
+
+
+def load(saved: PathLike, *, catalog: Catalog | None = None) -> Model:
+    """Open a checkpoint or a run folder, on the CPU and in evaluation mode."""
+    path, catalog = _locate(saved), catalog or default_catalog()
+    facts = container.read_facts(path, KIND)
+    with container.reading(path, KIND):
+        arrays = container.map_arrays(path)
+        if _checksum(arrays) != facts["sha256"]:
+            raise ValueError("the weights do not match their checksum")
+        _require_plugins(path, facts["plugins"], catalog)
+        stored = sum(array.size for array in arrays.values())
+        budget = Budget(
+            _SCRATCH_FACTOR * stored + _SCRATCH_VALUES,
+            lambda _: f"the config in {path} asks for far more than the {stored:,} values it holds",
+        )
+        inputs = TypeAdapter(dict[str, Input]).validate_python(facts["modalities"])
+        target = TypeAdapter(Target).validate_python(facts["target"])
+        try:
+            model = assemble(validate(Config, facts["config"]), inputs, target, catalog, budget)
+            if "split.codes" in arrays:
+                digests, codes = arrays.pop("split.digests"), arrays.pop("split.codes")
+                model.saved_split = SavedSplit(digests.copy(), codes.copy())
+            model.load_state_dict(to_tensors(arrays))
+        except (RuntimeError, MemoryError) as error:
+            raise ZooError(
+                f"The weights in {path} do not fit its config. It is damaged, or a plugin has "
+                f"changed since it was saved. {' '.join(str(error).split())[:400]}"
+            ) from error
+        model.aligned = facts["aligned"]
+    return model.eval()

@@ -1,0 +1,43 @@
+"""The `zoo` command. A command imports the library only when it runs, to keep start-up quick."""
+
+from collections.abc import Sequence
+from importlib.metadata import version as package_version
+from typing import Annotated
+
+import typer
+
+from zoo.cli import compose, data, evaluate, listing, plugin, predict, show, train
+
+app = typer.Typer(
+    help="Compose, train and compare multimodal fusion models.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("list")(listing.list_installed)
+app.command("show")(show.show)
+app.command("compose")(compose.compose)
+app.command("train")(train.train)
+app.command("evaluate")(evaluate.evaluate)
+app.command("predict")(predict.predict)
+app.add_typer(data.app, name="data")
+app.add_typer(plugin.app, name="plugin")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fusion-zoo {package_version('fusion-zoo')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    app(arguments, prog_name="zoo")

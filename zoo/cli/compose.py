@@ -1,0 +1,73 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+import zoo
+from zoo.cli import flags
+from zoo.cli.output import Report, command, plain, table
+from zoo.files import claim
+
+
+def _summary_table(summary: dict[str, Any]) -> Table:
+    def shape(sizes: list[Any]) -> str:
+        return "×".join(map(str, sizes))
+
+    rows = [
+        [name, e["name"], shape(e["input"]), shape(e["output"]), e["adapter"], e["parameters"]]
+        for name, e in summary["encoders"].items()
+    ]
+    fusion, head = summary["fusion"], summary["head"]
+    rows += [
+        [
+            "fusion",
+            fusion["name"],
+            fusion["takes"],
+            shape(fusion["output"]),
+            "",
+            fusion["parameters"],
+        ],
+        [
+            "head",
+            head["name"],
+            shape(fusion["output"]),
+            shape(head["output"]),
+            "",
+            head["parameters"],
+        ],
+        ["total", "", "", "", "", summary["parameters"]],
+    ]
+    return table("", ["part", "component", "input", "output", "adapter", "parameters"], rows)
+
+
+@command
+def compose(
+    model: flags.ModelName = None,
+    fusion: flags.FusionName = None,
+    head: flags.HeadName = None,
+    encoder: flags.Encoders = None,
+    data: flags.OptionalData = None,
+    settings: flags.Settings = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", help="Save as .safetensors (untrained) or .yaml."),
+    ] = None,
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+) -> Report:
+    """Build a model, and show its shapes and parameter counts."""
+    output = output and claim(output, force)
+    composed = zoo.compose(
+        model,
+        fusion=fusion,
+        head=head,
+        encoders=flags.assignments("--encoder", encoder),
+        data=data,
+        overrides=flags.assignments("--set", settings),
+    )
+    if output:
+        zoo.save(composed, output, force=force)
+    summary = composed.summary()
+    facts = summary | {"config": composed.config.model_dump(), "output": output and str(output)}
+    return Report(facts, [_summary_table(summary), *([plain(f"Saved {output}")] if output else [])])

@@ -1,0 +1,105 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import RenderableType
+
+import zoo
+from zoo.cli import flags
+from zoo.cli.output import Report, command, plain, table
+from zoo.errors import listing
+
+app = typer.Typer(help="Describe or convert a data set.", no_args_is_help=True)
+
+
+def _options(settings: list[str] | None) -> dict[str, Any]:
+    from zoo.data.loading import data_options
+
+    return data_options(flags.assignments("--set", settings))
+
+
+def _distribution(label: dict[str, Any]) -> str:
+    if "counts" in label:
+        counts = listing((f"{value}: {count:,}" for value, count in label["counts"].items()), 12)
+        return counts if len(label["counts"]) <= 12 else f"{len(label['counts'])} classes; {counts}"
+    counts = label["histogram"]["counts"]
+    bars = "".join(" ▁▂▃▄▅▆▇█"[-(-8 * count // max(counts))] for count in counts)
+    return "{min:.3g} {bars} {max:.3g}, mean {mean:.3g}, sd {std:.3g}".format(bars=bars, **label)
+
+
+def _views(facts: dict[str, Any]) -> list[RenderableType]:
+    splits = ", ".join(f"{name} {count:,}" for name, count in facts["splits"].items())
+    lines = {
+        "Layout": facts["layout"],
+        "Samples": f"{facts['samples']:,}"
+        + (f" in {facts['groups']:,} groups" if facts["groups"] else ""),
+        "Splits": splits or "none; training draws one",
+        "Aligned": {True: "yes", False: "no", None: ""}[facts["aligned"]],
+        "Metadata": facts["metadata"] and f"{listing(facts['metadata'])} (not used as input)",
+    }
+    views: list[RenderableType] = [
+        plain(f"{key + ':':10}{text}") for key, text in lines.items() if text
+    ]
+    for task in facts["tasks"]:
+        metrics = f", {task['metrics']} metrics" if task["metrics"] else ""
+        kind = task["task"] or "classes or scores (choose with --head)"
+        views.append(plain(f"{'Task:':10}{kind} of {listing(task['targets'], 6)}{metrics}"))
+    rows = [
+        [
+            name,
+            m["kind"].replace("_", " "),
+            m["width"],
+            "{min}–{max}, mean {mean:.1f}".format(**m["lengths"])
+            if m["lengths"]["max"] > 1
+            else m["lengths"]["max"] * "1",
+            m["padding"],
+            m["absent"],
+            m["non_finite"],
+        ]
+        for name, m in facts["modalities"].items()
+    ]
+    views.append(
+        table("", ["modality", "kind", "width", "steps", "padding", "absent", "non-finite"], rows)
+    )
+    lists: dict[tuple[str, ...], list[Any]] = {
+        ("label", "distribution", "missing"): [
+            [name, _distribution(label), label["missing"]]
+            for name, label in facts["labels"].items()
+        ],
+        ("dropped sample", "reason"): [list(row.values()) for row in facts["dropped"]],
+        **{
+            (f"{kind[:-1]} in several splits", "splits"): [
+                [k, ", ".join(v)] for k, v in found.items()
+            ]
+            for kind, found in facts["overlaps"].items()
+        },
+    }
+    views += [table("", headers, rows) for headers, rows in lists.items() if rows]
+    return views + [plain(f"Note: {warning}", "yellow") for warning in facts["warnings"]]
+
+
+@app.command()
+@command
+def info(
+    data: flags.DataArgument, settings: flags.DataSettings = None, as_json: flags.Json = False
+) -> Report:
+    """Show a data set's layout, splits, shapes, labels and defects."""
+    facts = zoo.data_info(data, **_options(settings))
+    return Report(facts, _views(facts))
+
+
+@app.command()
+@command
+def convert(
+    data: flags.DataArgument,
+    output: Annotated[Path, typer.Option("-o", "--output", help="The .safetensors file to write.")],
+    settings: flags.DataSettings = None,
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+) -> Report:
+    """Write a data set as one file that opens at once, through a memory map."""
+    dataset = zoo.convert_data(data, output, force=force, **_options(settings))
+    facts = {"output": str(output), "samples": len(dataset), "dropped": len(dataset.dropped)}
+    return Report(
+        facts, [plain(f"Wrote {len(dataset):,} samples to {output}; {facts['dropped']} dropped")]
+    )

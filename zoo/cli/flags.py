@@ -1,0 +1,76 @@
+"""The arguments and flags that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from zoo.catalog import default_catalog
+from zoo.errors import ZooError
+from zoo.yamlio import parse_yaml
+
+
+def names(*sections: str) -> Callable[[str], list[str]]:
+    """Shell completion from the catalog."""
+
+    def complete(incomplete: str) -> list[str]:
+        known = {name for section in sections for name in default_catalog().names(section)}
+        return sorted(name for name in known if name.startswith(incomplete))
+
+    return complete
+
+
+def assignments(flag: str, items: list[str] | None) -> dict[str, Any]:
+    """Parse KEY=VALUE, where the value is YAML."""
+    parsed = {}
+    for item in items or []:
+        key, equals, value = item.partition("=")
+        if not (key and equals):
+            example = "text=lstm" if flag == "--encoder" else "train.lr=1e-3"
+            raise ZooError(f"{flag} {item} lacks a name or a value. Write it as {flag} {example}.")
+        parsed[key.strip()] = parse_yaml(value, f"The value in {flag} {item}")
+    return parsed
+
+
+_DATA_HELP = "A data file or folder, or demo."
+
+ModelName = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="MODEL", help="A registry name or a YAML file.", autocompletion=names("model")
+    ),
+]
+Saved = Annotated[
+    Path, typer.Argument(metavar="SAVED", help="A .safetensors file or a run folder.")
+]
+FusionName = Annotated[
+    str | None, typer.Option("--fusion", help="The fusion.", autocompletion=names("fusion"))
+]
+HeadName = Annotated[
+    str | None,
+    typer.Option(
+        "--head", help="The head; by default from the labels.", autocompletion=names("head")
+    ),
+]
+Encoders = Annotated[
+    list[str] | None,
+    typer.Option("--encoder", metavar="MODALITY=E", help="One modality's encoder; repeatable."),
+]
+Data = Annotated[str, typer.Option("--data", help=_DATA_HELP)]
+OptionalData = Annotated[str | None, typer.Option("--data", help=_DATA_HELP)]
+DataArgument = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP)]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Any config key, as in train.lr=1e-3; repeatable."
+    ),
+]
+DataSettings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="data.KEY=VALUE", help="A key of the data section; repeatable."),
+]
+Device = Annotated[str | None, typer.Option("--device", help="auto, cpu or cuda.")]
+BatchSize = Annotated[int, typer.Option("--batch-size", min=1, help="Samples at a time.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace earlier results.")]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

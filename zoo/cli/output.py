@@ -1,0 +1,132 @@
+"""How commands print: results on standard output, all else on standard error, text as text."""
+
+import json
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, ParamSpec
+
+import typer
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from zoo.errors import ZooError
+
+P = ParamSpec("P")
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+messages = Console(stderr=True, soft_wrap=True, highlight=False)
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Text in which neither markup nor terminal escapes take effect."""
+    if isinstance(value, Text):
+        return value
+    if isinstance(value, float):
+        value = f"{value:.4f}" if 1e-3 <= abs(value) < 1e9 or not value else f"{value:.3g}"
+    elif isinstance(value, int) and not isinstance(value, bool):
+        value = f"{value:,}"
+    text = "–" if value is None else str(value)
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], text), style)
+
+
+def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    """A table whose columns of numbers are set to the right."""
+    rows = list(rows)
+    numeric = [any(isinstance(row[k], int | float) for row in rows) for k in range(len(headers))]
+    columns = [
+        Column(plain(header), justify="right" if right else "left", overflow="fold")
+        for header, right in zip(headers, numeric, strict=True)
+    ]
+    result = Table(
+        *columns,
+        title=plain(title, "bold") if title else None,
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        min_width=min(len(title), 78),
+    )
+    for row in rows:
+        result.add_row(*map(plain, row))
+    return result
+
+
+def score_tables(splits: Mapping[str, Mapping[str, Any]]) -> list[Table]:
+    """The scores of each split with their definitions, then any scores by target."""
+    from zoo.metrics import DEFINITIONS
+
+    splits = {name: scores for name, scores in splits.items() if scores}
+    overall = [key for key in next(iter(splits.values())) if "." not in key]
+    rows = [[k, *(s.get(k) for s in splits.values()), DEFINITIONS.get(k, "")] for k in overall]
+    tables = [table("", ["metric", *splits, "definition"], rows)]
+    name, scores = list(splits.items())[-1]
+    by_target: dict[str, dict[str, Any]] = {}
+    for key, value in scores.items():
+        metric, _, target = key.partition(".")
+        if target:
+            by_target.setdefault(target, {})[metric] = value
+    if by_target:
+        headers = ["target", *next(iter(by_target.values()))]
+        tables.append(
+            table(f"By target ({name})", headers, ([t, *s.values()] for t, s in by_target.items()))
+        )
+    return tables
+
+
+@dataclass(frozen=True)
+class Report:
+    """`--json` prints `facts`, and a person sees `views`. A string is written as it is."""
+
+    facts: object
+    views: Sequence[RenderableType]
+    failed: bool = False
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = Text("Warning: " if record.levelno >= logging.WARNING else "", "yellow")
+        messages.print(Text.assemble(label, plain(record.getMessage())))
+
+
+def _print(report: Report, as_json: object) -> None:
+    if as_json:
+        print(json.dumps(report.facts, indent=2))
+        return
+    console = Console(highlight=False)
+    for view in report.views:
+        if isinstance(view, str):
+            sys.stdout.write(view)
+        else:
+            console.print(view, soft_wrap=isinstance(view, Text))
+
+
+def command(function: Callable[P, Report]) -> Callable[P, None]:
+    """Print a command's report, or else one message for a user's mistake."""
+
+    @wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        log, handler = logging.getLogger("zoo"), _Messages()
+        log.setLevel(logging.INFO)
+        log.addHandler(handler)
+        try:
+            with redirect_stdout(sys.stderr):  # a plugin that prints must not spoil the JSON
+                report = function(*args, **kwargs)
+        except (ZooError, OSError) as error:
+            if os.environ.get("ZOO_TRACEBACK"):
+                raise
+            messages.print(Text.assemble(("Error: ", "bold red"), plain(error)))
+            raise typer.Exit(1) from error
+        finally:
+            log.removeHandler(handler)
+        _print(report, kwargs.get("as_json"))
+        if report.failed:
+            raise typer.Exit(1)
+
+    return run

@@ -1,0 +1,127 @@
+"""Building a model from its config, with every width inferred."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from zoo.budget import Budget
+from zoo.catalog import Catalog, default_catalog
+from zoo.config import Choice, Config
+from zoo.data.loading import DataSource
+from zoo.data.splits import SavedSplit
+from zoo.errors import ZooError, listing
+from zoo.experiment import Experiment, prepare
+from zoo.interfaces import Encoder, Fusion, Head, Part
+from zoo.layering import ModelSource
+from zoo.model import Model
+from zoo.new_data import Input
+from zoo.options import fill_options
+from zoo.plugins import Kind
+from zoo.target import Target
+
+INTERFACES: dict[str, type[Part]] = {"encoder": Encoder, "fusion": Fusion, "head": Head}
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seed torch for a block, and leave the caller's random state as it was."""
+    gpus = [device] if device and device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
+def build_part(kind: Kind, choice: Choice, arguments: tuple[Any, ...], catalog: Catalog) -> Any:
+    options = dict(choice)
+    name = options.pop("name")
+    part = catalog.load(kind, name)
+    if not (isinstance(part, type) and issubclass(part, INTERFACES[kind])):
+        raise ZooError(f"The {kind} {name!r} must subclass zoo.interfaces.{kind.title()}.")
+    if issubclass(part, Fusion) and len(arguments[0]) < part.min_modalities:
+        raise ZooError(
+            f"The fusion {name!r} needs at least {part.min_modalities} modalities, but has "
+            f"{listing(arguments[0])}. See `zoo list fusions` for one that takes a single modality."
+        )
+    try:
+        return part(*arguments, **fill_options(part, options, f"the {kind} {name}"))
+    except MemoryError as error:
+        raise ZooError(f"The {kind} {name!r} is too large: {error}. {part.if_too_large}") from error
+
+
+def _anchor(config: Config, inputs: Mapping[str, Input], encoders: Mapping[str, Encoder]) -> str:
+    if config.model.adapter.anchor in inputs:
+        return str(config.model.adapter.anchor)
+    sequences = [n for n, spec in inputs.items() if spec.kind != "vector" and not encoders[n].pools]
+    return "text" if "text" in sequences else next(iter(sequences or inputs))
+
+
+def assemble(
+    config: Config, inputs: Mapping[str, Input], target: Target, catalog: Catalog, budget: Budget
+) -> Model:
+    """Build the parts that a filled config names."""
+    with seeded(config.train.seed), budget:
+        encoders: dict[str, Encoder] = {}
+        for name, spec in inputs.items():
+            choice = config.model.encoders[name]
+            encoders[name] = build_part("encoder", choice, (spec.width,), catalog)
+            if spec.kind not in encoders[name].reads:
+                raise ZooError(
+                    f"{name} is {spec}, which the encoder {choice['name']!r} does not read. "
+                    f"Leave its encoder out to get a fitting one, or see `zoo list encoders`."
+                )
+        widths = {name: encoder.out_width for name, encoder in encoders.items()}
+        fusion = build_part("fusion", config.model.fusion, (widths,), catalog)
+        head = build_part("head", config.model.head, (fusion.out_width, target), catalog)
+        adapter = config.model.adapter.model_copy(
+            update={"anchor": _anchor(config, inputs, encoders)}
+        )
+        config = config.model_copy(
+            update={"model": config.model.model_copy(update={"adapter": adapter})}
+        )
+        return Model(config, inputs, encoders, fusion, head, catalog)
+
+
+def build(experiment: Experiment) -> Model:
+    """An untrained model, with its normalisation fitted on the training split."""
+    dataset, budget = experiment.dataset, Budget.for_training()
+    model = assemble(
+        experiment.config, experiment.inputs, experiment.target, experiment.catalog, budget
+    )
+    for name, normaliser in model.normaliser_of.items():
+        normaliser.fit(dataset.modalities[name], experiment.rows["train"])
+    with torch.no_grad():
+        model.head.prepare(torch.from_numpy(experiment.labels("train")))
+    model.aligned = dataset.aligned
+    model.saved_split = SavedSplit.of(dataset, experiment.split) if experiment.drawn else None
+    return model
+
+
+def as_overrides(overrides: Mapping[str, Any] | None, **flags: Any) -> dict[str, Any]:
+    """Dotted keys for the flags that were given, followed by `overrides`, which win."""
+    section = {"fusion": "model", "head": "model", "encoders": "model"}
+    keys = {f"{section.get(k, 'train')}.{k}": v for k, v in flags.items() if v is not None}
+    return keys | dict(overrides or {})
+
+
+def compose(
+    model: ModelSource = None,
+    *,
+    fusion: str | Choice | None = None,
+    head: str | Choice | None = None,
+    encoders: Mapping[str, str | Choice] | None = None,
+    data: DataSource | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    catalog: Catalog | None = None,
+) -> Model:
+    """Build an untrained model for some data.
+
+    `model` is a registry name, a YAML file or a config as a mapping. The other arguments
+    override it, and `overrides` reaches any key, as in `{"model.fusion.ranks": 4}`.
+    """
+    overrides = as_overrides(overrides, fusion=fusion, head=head, encoders=encoders)
+    return build(prepare(model, data, overrides, catalog or default_catalog()))

@@ -1,0 +1,135 @@
+"""The schema of a config. Components validate their own options, in `zoo.options`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from zoo.options import Pooling, Rate, Resampling, Schema
+
+Choice = dict[str, Any]
+"""A component's `name`, with its options."""
+
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Amount = Annotated[float, Field(ge=0)]
+
+
+def _as_names(value: object) -> object:
+    """Accept `a,b` for a list, and numbers for names."""
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",")]
+    values = [value] if isinstance(value, int) else value
+    return (
+        [str(v) if isinstance(v, int) else v for v in values] if isinstance(values, list) else value
+    )
+
+
+Names = Annotated[list[str], Field(min_length=1), BeforeValidator(_as_names)]
+
+
+class AdapterConfig(Schema):
+    pool: Literal["auto"] | Pooling | dict[str, Pooling] = Field(
+        default="auto",
+        description="how steps become a vector, for all or by modality; `auto` asks the encoder",
+    )
+    align: Resampling = Field(
+        default="mean", description="how steps are resampled to the anchor's length"
+    )
+    anchor: str | None = Field(
+        default=None,
+        description="the modality to align to; by default `text`, else the first sequence",
+    )
+
+
+class ModelConfig(Schema):
+    encoders: dict[str, Choice] = Field(
+        default={}, description="an encoder for each modality, by name"
+    )
+    default_encoders: dict[str, Choice] = Field(
+        default={}, description="encoders for the other modalities, by `kind` or by `kind/name`"
+    )
+    adapter: AdapterConfig = Field(
+        default=AdapterConfig(), description="what bridges encoders and fusion"
+    )
+    fusion: Choice = Field(default={}, description="the fusion")
+    head: Choice = Field(
+        default={}, description="the head; by default the one for the labels' task"
+    )
+
+
+class DataConfig(Schema):
+    """Any further key is an option of the reader."""
+
+    model_config = ConfigDict(extra="allow")
+
+    source: str | None = Field(
+        default=None, description="a file, a folder, or a generated set's name"
+    )
+    reader: str | None = Field(
+        default=None, description="the reader to prefer, if several could read it"
+    )
+    modalities: Names | None = Field(
+        default=None, description="the inputs, in order; by default all"
+    )
+    targets: Names | None = Field(
+        default=None, description="the label columns; by default the reader's"
+    )
+    metrics: str | None = Field(
+        default=None, description="`sentiment`, `sims`, `traits` or `emotions`"
+    )
+    aligned: bool | None = Field(
+        default=None, description="whether padded arrays share one time axis; by default detected"
+    )
+    split_seed: Seed = Field(default=0, description="seed of a drawn split")
+    valid_fraction: Annotated[float, Field(gt=0, lt=1)] = Field(
+        default=0.15, description="share of the rows outside test that a drawn split validates on"
+    )
+    test_fraction: Rate = Field(
+        default=0.2, description="share of the rows that a drawn split tests on"
+    )
+
+    @property
+    def reader_options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class TrainConfig(Schema):
+    epochs: Count = Field(default=40, description="most passes over the training split")
+    batch_size: Count = Field(default=32, description="samples in a batch")
+    lr: Annotated[float, Field(gt=0)] = Field(default=4e-3, description="peak learning rate")
+    seed: Seed = Field(default=0, description="seed of the weights, the batch order and dropout")
+    optimizer: Literal["adamw", "adam", "rmsprop", "sgd"] = Field(
+        default="adamw", description="with all but `adamw`, weight decay is an L2 penalty"
+    )
+    weight_decay: Amount = Field(default=0.01, description="weight decay")
+    schedule: Literal["cosine", "linear", "constant", "plateau"] = Field(
+        default="cosine",
+        description="`plateau` halves the rate after every 3 epochs without a gain",
+    )
+    warmup: Rate = Field(default=0.03, description="share of the steps over which the rate rises")
+    clip: Amount = Field(default=1.0, description="largest gradient norm; 0 for no clipping")
+    accumulate: Count = Field(default=1, description="batches in one optimiser step")
+    average: Amount = Field(
+        default=1.0,
+        description="validate and save a moving average of the weights over this many epochs",
+    )
+    patience: Annotated[int, Field(ge=0)] = Field(
+        default=12, description="stop after this many epochs without a gain; 0 never stops early"
+    )
+    monitor: str | None = Field(
+        default=None,
+        description="the validation score that selects the checkpoint; by default the head's",
+    )
+    group_by_length: Count = Field(
+        default=8,
+        description="sort this many shuffled batches by length, to save padding; 1 for none",
+    )
+    device: str = Field(
+        default="auto", description="`auto` takes CUDA if there is one, else the CPU"
+    )
+
+
+class Config(Schema):
+    model: ModelConfig = ModelConfig()
+    data: DataConfig = DataConfig()
+    train: TrainConfig = TrainConfig()

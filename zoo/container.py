@@ -1,0 +1,82 @@
+"""The safetensors files that zoo writes: tensors, plus a versioned JSON description."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from zoo.errors import ZooError
+from zoo.files import atomic
+from zoo.target import Array
+
+# One metadata key, because safetensors writes several in an order that varies between runs.
+_KEY = "fusion_zoo"
+
+VERSIONS = {"checkpoint": 1, "data set": 1, "training state": 1}
+
+
+def write(path: Path, kind: str, arrays: Mapping[str, Array], facts: Mapping[str, Any]) -> None:
+    description = json.dumps({"format": kind, "format_version": VERSIONS[kind], **facts})
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    with atomic(path) as scratch:
+        try:
+            save_file(contiguous, scratch, {_KEY: description})
+        except SafetensorError as error:
+            raise OSError(f"Could not write {path}: {error}") from error
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Report a file whose content does not hold together as damaged."""
+    try:
+        yield
+    except (
+        SafetensorError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        RecursionError,
+    ) as e:
+        raise ZooError(
+            f"{path} is damaged, or is not a zoo {kind} ({e!s:.200}). "
+            "Copy or create it again."
+        ) from e
+
+
+def read_facts(path: Path, kind: str) -> dict[str, Any]:
+    with reading(path, kind):
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+        if _KEY not in metadata:
+            raise ZooError(f"{path} is a safetensors file, but not a {kind} that zoo wrote.")
+        facts: dict[str, Any] = json.loads(metadata[_KEY])
+        if facts["format"] != kind:
+            raise ZooError(f"{path} is a zoo {facts['format']}, but a {kind} is needed here.")
+        if facts["format_version"] > VERSIONS[kind]:
+            raise ZooError(
+                f"{path} has {kind} format {facts['format_version']}, and this version of "
+                f"fusion-zoo reads up to {VERSIONS[kind]}. Upgrade fusion-zoo."
+            )
+    return facts
+
+
+def map_arrays(path: Path) -> dict[str, Array]:
+    """Read-only views of a file's tensors, without reading them. Call `read_facts` first."""
+    raw = np.memmap(path, dtype=np.uint8, mode="r")
+    start = 8 + int.from_bytes(raw[:8].tobytes(), "little")
+    header = json.loads(raw[8:start].tobytes())
+    del header["__metadata__"]
+    arrays = {}
+    for name, entry in header.items():
+        code = entry["dtype"]
+        dtype = "?" if code == "BOOL" else f"<{code[0].lower()}{int(code[1:]) // 8}"
+        first, last = entry["data_offsets"]
+        view = np.asarray(raw[start + first : start + last]).view(dtype)
+        arrays[name] = view.reshape(entry["shape"])
+    return arrays

@@ -1,0 +1,49 @@
+"""Keeps the latest reading of each slow source, converted, until something that it used changes."""
+
+import inspect
+import logging
+import os
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from zoo import container
+from zoo.data import store
+from zoo.data.dataset import Dataset
+from zoo.data.reader import Reader, Source, stamp
+from zoo.errors import ZooError
+
+log = logging.getLogger("zoo")
+
+
+def entry_for(source: Source) -> Path:
+    folder = Path(os.environ.get("ZOO_CACHE_DIR") or user_cache_path("fusion-zoo"))
+    return folder / f"{sha256(os.fsencode(source.path)).hexdigest()[:32]}.safetensors"
+
+
+def recall(source: Source) -> tuple[Dataset, dict[str, Any]] | None:
+    """The cached data set and the settings that it was read with, if its files are unchanged."""
+    entry = entry_for(source)
+    try:
+        origin = container.read_facts(entry, store.KIND)["origin"]
+        if all(stamp(Path(path)) == before for path, before in origin["stamps"].items()):
+            return store.open_dataset(entry), origin
+    except (ZooError, OSError):
+        pass  # a missing or damaged entry is written again
+    return None
+
+
+def remember(source: Source, reader: Reader, dataset: Dataset, **settings: Any) -> Dataset:
+    """Cache a data set, and return it as mapped from the cache."""
+    for folder in (Path(inspect.getfile(type(reader))).parent, Path(__file__).parent):
+        for module in folder.glob("*.py"):  # a changed reader may read differently
+            source.watch(module)
+    entry = entry_for(source)
+    try:
+        store.write_dataset(dataset, entry, {"stamps": source.stamps, **settings})
+    except OSError as error:
+        log.warning("%s is not cached (%s). ZOO_CACHE_DIR moves the cache.", source, error)
+        return dataset
+    return store.open_dataset(entry)

@@ -1,0 +1,190 @@
+"""A data set in memory, as every reader returns it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from zoo.data.modality import Modality
+from zoo.errors import ZooError, listing, unknown
+from zoo.target import Array, Task, is_text
+
+SPLITS = ("train", "valid", "test")
+MAX_MODALITIES = 64
+
+_SPLIT_NAMES = {name: name for name in ("", *SPLITS)} | {
+    "training": "train",
+    "val": "valid",
+    "validation": "valid",
+    "dev": "valid",
+    "devel": "valid",
+    "development": "valid",
+    "testing": "test",
+}
+
+
+def split_name(spelling: str) -> str | None:
+    """The split that a word such as `Validation` or `dev` stands for."""
+    return _SPLIT_NAMES.get(spelling.strip().lower())
+
+
+def _as_string(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return "" if value is None or value != value else str(value)
+
+
+def as_strings(values: Any) -> Array:
+    """An object array of `str`. None and NaN become empty."""
+    return np.array([_as_string(value) for value in values], dtype=object)
+
+
+def as_column(values: Any) -> Array:
+    """[N] numbers, with NaN for a missing one, or else [N] strings."""
+    array = np.asarray(values)
+    if array.dtype.kind == "O" and not any(isinstance(value, str | bytes) for value in array):
+        return array.astype(np.float64)
+    return array if array.dtype.kind in "biuf" else as_strings(array)
+
+
+@dataclass(frozen=True)
+class LabelSet:
+    """Columns that are predicted together. Without a `task`, it is inferred from their values."""
+
+    columns: tuple[str, ...]
+    task: Task | None = None
+    metrics: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`columns` holds labels and metadata, [N] each. The first of `label_sets` is the default.
+
+    `split` holds `train`, `valid`, `test`, or nothing for an unused row. `dropped` pairs the id
+    of each sample that the reader left out with the reason.
+    """
+
+    modalities: Mapping[str, Modality]
+    columns: Mapping[str, Array] = field(default_factory=dict)
+    label_sets: Sequence[LabelSet] = ()
+    ids: Array = field(default_factory=lambda: np.empty(0, dtype=object))
+    split: Array | None = None
+    groups: Array | None = None
+    transcripts: Array | None = None
+    layout: str = ""
+    dropped: Sequence[tuple[str, str]] = ()
+    notes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not 1 <= len(self.modalities) <= MAX_MODALITIES:
+            raise ZooError(
+                f"A data set needs 1 to {MAX_MODALITIES} modalities, not {len(self.modalities)}."
+            )
+        if not len(self):
+            raise ZooError("The data set has no samples.")
+        texts: dict[str, Any] = {
+            "ids": self.ids if len(self.ids) else range(len(self)),
+            "split": self.split,
+        }
+        texts |= {"groups": self.groups, "transcripts": self.transcripts}
+        given: list[tuple[str, Any]] = [*self.modalities.items(), *self.columns.items(), *texts.items()]
+        sizes = [(name, len(values)) for name, values in given if values is not None]
+        if any(size != len(self) for _, size in sizes):
+            counts = listing(f"{name} has {size:,}" for name, size in sizes)
+            raise ZooError(f"Everything must have one entry for each sample, but {counts}.")
+        for name, values in texts.items():
+            object.__setattr__(self, name, None if values is None else as_strings(values))
+        object.__setattr__(self, "columns", {k: as_column(v) for k, v in self.columns.items()})
+        if self.split is not None:
+            spellings, inverse = np.unique(self.split, return_inverse=True)
+            names = [split_name(spelling) for spelling in spellings]
+            if None in names:
+                raise unknown("split", spellings[names.index(None)], SPLITS)
+            split = np.array(names, dtype=object)[inverse] if any(names) else None
+            object.__setattr__(self, "split", split)
+
+    def __len__(self) -> int:
+        return len(next(iter(self.modalities.values())))
+
+    @property
+    def metadata(self) -> list[str]:
+        """The columns that are no labels."""
+        labels = {name for label_set in self.label_sets for name in label_set.columns}
+        return [name for name in self.columns if name not in labels]
+
+    @property
+    def aligned(self) -> bool | None:
+        """Whether each sample's sequences have one length. None without two sequences."""
+        lengths = np.array([m.lengths for m in self.modalities.values() if m.kind == "sequence"])
+        if len(lengths) < 2:
+            return None
+        return bool(((lengths == 0) | (lengths == lengths.max(axis=0))).all())
+
+    def labels(self, names: Sequence[str], rows: Array | slice = slice(None)) -> dict[str, Array]:
+        if not self.columns:
+            raise ZooError("The data has no labels. Add them under the name `label`.")
+        for name in names:
+            if name not in self.columns:
+                raise unknown("target", name, self.columns)
+        return {name: self.columns[name][rows] for name in names}
+
+    def label_set(
+        self, targets: Sequence[str] | None, metrics: str | None, task: Task | None = None
+    ) -> LabelSet:
+        """The labels that a config asks for, with the task and metrics that go with them."""
+        if targets:
+            self.labels(targets)
+            fitting = [s for s in self.label_sets if set(targets) <= set(s.columns)]
+            fitting = [replace(s, columns=tuple(targets)) for s in fitting or [LabelSet(())]]
+        elif not (fitting := list(self.label_sets)):
+            raise ZooError(
+                "The data has no labels. Add them under the name `label`, or choose a column "
+                f"with --set data.targets=NAME. Its columns: {listing(self.columns)}."
+            )
+        chosen = next((s for s in fitting if task and s.task == task), fitting[0])
+        return replace(chosen, metrics=metrics or chosen.metrics)
+
+    def with_inputs(self, names: Sequence[str] | None) -> "Dataset":
+        """Keep the named modalities, in that order. A metadata column may be named too."""
+        if names is None or list(names) == list(self.modalities):
+            return self
+        return replace(self, modalities={name: self._input(name) for name in names})
+
+    def _input(self, name: str) -> Modality:
+        if name in self.modalities:
+            return self.modalities[name]
+        if name not in self.metadata:
+            raise unknown("modality", name, [*self.modalities, *self.metadata])
+        column = self.columns[name]
+        return (
+            Modality.from_texts(column)
+            if is_text(column)
+            else Modality.from_vectors(column[:, None])
+        )
+
+    def take(self, rows: Array) -> "Dataset":
+        """The data set of the given row numbers."""
+        return replace(
+            self,
+            modalities={name: modality.take(rows) for name, modality in self.modalities.items()},
+            columns={name: column[rows] for name, column in self.columns.items()},
+            ids=self.ids[rows],
+            split=None if self.split is None else self.split[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            transcripts=None if self.transcripts is None else self.transcripts[rows],
+        )
+
+    @cached_property
+    def digests(self) -> Array:
+        """[N] int64: a hash of each sample's inputs, which recognises it in any file or order."""
+        hashes = [sha256() for _ in range(len(self))]
+        for _, modality in sorted(self.modalities.items()):
+            ends = np.cumsum(modality.lengths).tolist()
+            for digest, start, end in zip(hashes, modality.starts.tolist(), ends, strict=True):
+                steps = modality.values[start:end]
+                digest.update(ascii(steps.tolist()).encode() if is_text(steps) else steps.tobytes())
+                digest.update(b"|")
+        return np.frombuffer(b"".join(digest.digest()[:8] for digest in hashes), dtype="<i8")

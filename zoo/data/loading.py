@@ -1,0 +1,209 @@
+"""From what the user gave as data to a `Dataset`, through whichever reader recognises it."""
+
+import json
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from zoo.catalog import Catalog, default_catalog
+from zoo.config import DataConfig
+from zoo.data import cache
+from zoo.data.dataset import Dataset
+from zoo.data.reader import Reader, Source
+from zoo.data.store import write_dataset
+from zoo.errors import ZooError, listing, unknown
+from zoo.files import PathLike, claim
+from zoo.layering import dotted, merge
+from zoo.options import fill_options, options_schema, validate
+
+log = logging.getLogger("zoo")
+
+DataSource = PathLike | Mapping[str, Any] | Dataset
+
+
+def split_source(data: DataSource | None) -> tuple[dict[str, Any], Any]:
+    """Separate the keys of a `data` section from data that is already in memory."""
+    if data is None:
+        return {}, None
+    if isinstance(data, str | os.PathLike):
+        return {"source": os.fspath(data)}, None
+    if isinstance(data, Mapping) and isinstance(data.get("source"), str | os.PathLike):
+        return dict(data), None
+    return {"source": None}, data
+
+
+def data_options(overrides: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The `data` section that dotted keys spell out, for commands that take no other."""
+    layer: dict[str, Any] = reduce(
+        merge, (dotted(*item) for item in (overrides or {}).items()), {"data": {}}
+    )
+    if layer.keys() != {"data"} or not isinstance(layer["data"], dict):
+        raise ZooError("Only keys under `data` can be set here, as in data.modalities=audio,text.")
+    return dict(layer["data"])
+
+
+def _readers(catalog: Catalog) -> dict[str, type[Reader]]:
+    readers = {}
+    for name in catalog.names("dataset"):
+        try:
+            readers[name] = catalog.load("dataset", name)
+        except ZooError as error:
+            log.warning("%s", error)
+    return readers
+
+
+def _describe(source: Source) -> str:
+    if source.content is not None:
+        return f"a {type(source.content).__name__}"
+    if source.path.is_dir():
+        return f"a folder with these files: {listing((p.name for p in source.files), 8)}"
+    return f"a file that starts with {source.head[:16]!r}" if source.head else "an empty file"
+
+
+def _recognise(source: Source, preferred: str | None, catalog: Catalog) -> str:
+    if preferred in catalog.names("dataset") and catalog.load("dataset", preferred).recognises(
+        source
+    ):
+        return str(preferred)
+    readers, claims, failures = _readers(catalog), [], []
+    for name, reader in readers.items():
+        try:
+            claims += [name] if reader.recognises(source) else []
+        except ZooError as error:
+            failures.append(str(error))
+        except Exception as error:
+            log.warning("The data set plugin %s failed on %s: %r", name, source, error)
+    if len(claims) > 1:
+        raise ZooError(
+            f"{source} could be read as {listing(claims)}. Choose with --set data.reader=NAME."
+        )
+    if claims:
+        return claims[0]
+    accepted = "".join(
+        f"\n  {name}: {catalog.component('dataset', name).summary}"
+        for name, reader in readers.items()
+        if not reader.generated
+    )
+    found = failures[0] if failures else f"{source} is {_describe(source)}."
+    raise ZooError(f"{found} No reader can open it. These layouts are accepted:{accepted}")
+
+
+def _options(config: DataConfig, name: str, catalog: Catalog) -> dict[str, Any]:
+    """The filled options of the reader `name`, less those meant for the source it replaces."""
+
+    def keys(reader: str) -> list[str]:
+        fields = options_schema(catalog.load("dataset", reader)).model_fields
+        return [str(field.alias) for field in fields.values()]
+
+    options = config.reader_options
+    if config.reader not in (None, name):
+        stale = keys(str(config.reader))
+        options = {key: value for key, value in options.items() if key not in stale}
+    for key in options.keys() - set(keys(name)):
+        raise unknown("key in data:", key, [*DataConfig.model_fields, *keys(name)])
+    return fill_options(catalog.load("dataset", name), options, "data")
+
+
+def _recall(source: Source, config: DataConfig, catalog: Catalog) -> tuple[Dataset, str] | None:
+    if not (found := cache.recall(source)):
+        return None
+    dataset, origin = found
+    name = origin["reader"]
+    same = (
+        name in catalog.names("dataset")
+        and config.reader in (name, origin["preferred"])
+        and config.aligned in (origin["aligned"], dataset.aligned)
+        and (config.aligned is not None or origin["aligned"] is None)
+        and json.dumps(_options(config, name, catalog)) == origin["options"]
+    )
+    return (dataset, name) if same else None
+
+
+def _read(source: Source, config: DataConfig, name: str, catalog: Catalog) -> Dataset:
+    options = _options(config, name, catalog)
+    reader: Reader = catalog.load("dataset", name)(**options)
+    try:
+        dataset = reader.read(source)
+    except ZooError as error:
+        raise ZooError(f"Cannot read {source} as {name}. {error}") from error
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        raise ZooError(
+            f"{source} looks like the {name} layout, but its content does not fit "
+            f"({type(error).__name__}: {error}). See `zoo show {name}` for what is expected."
+        ) from error
+    dataset = dataset if dataset.layout else replace(dataset, layout=name)
+    if not (reader.slow and source.stamps):
+        return dataset
+    settings = {"reader": name, "preferred": config.reader, "aligned": config.aligned}
+    return cache.remember(source, reader, dataset, options=json.dumps(options), **settings)
+
+
+def open_data(config: DataConfig, content: Any, catalog: Catalog) -> tuple[Dataset, DataConfig]:
+    """Read all of a source, and fill in its absolute path, its reader and that one's options."""
+    if isinstance(content, Dataset):
+        return content, config
+    location = config.source
+    if content is not None:
+        source = Source(content=content, aligned=config.aligned)
+        name = _recognise(source, config.reader, catalog)
+        dataset = _read(source, config, name, catalog)
+    elif location is None:
+        raise ZooError("No data is given. Pass --data with a file or a folder.")
+    elif location in catalog.names("dataset") and catalog.load("dataset", location).generated:
+        name = location
+        dataset = _read(Source(), config, name, catalog)
+    elif location and (path := Path(location).expanduser()).exists():
+        source = Source(path.resolve(), aligned=config.aligned)
+        location = str(source.path)
+        if cached := _recall(source, config, catalog):
+            dataset, name = cached
+        else:
+            name = _recognise(source, config.reader, catalog)
+            dataset = _read(source, config, name, catalog)
+    else:
+        path = Path(location).expanduser()
+        nearby = [str(p) for p in sorted(path.parent.glob("[!.]*"))[:500]]
+        generated = [name for name, reader in _readers(catalog).items() if reader.generated]
+        raise unknown("data: there is no file, folder or set", location, [*generated, *nearby])
+    own = {key: getattr(config, key) for key in DataConfig.model_fields}
+    filled = own | {"source": location, "reader": name} | _options(config, name, catalog)
+    return dataset, validate(DataConfig, filled, "data")
+
+
+def load_data(data: DataSource, *, catalog: Catalog | None = None, **options: Any) -> Dataset:
+    """Read a file, a folder, a generated set such as `demo`, or a dict of arrays.
+
+    `options` are the keys of a config's `data` section that concern reading.
+    """
+    keys, content = split_source(data)
+    config = validate(DataConfig, keys | options, "data")
+    for key in config.model_fields_set & {"split_seed", "valid_fraction", "test_fraction"}:
+        raise ZooError(f"data.{key} applies when training draws a split. Set it there.")
+    dataset, _ = open_data(config, content, catalog or default_catalog())
+    if config.targets or config.metrics:
+        chosen = dataset.label_set(config.targets, config.metrics)
+        dataset = replace(dataset, label_sets=[chosen, *dataset.label_sets])
+    return dataset.with_inputs(config.modalities)
+
+
+def convert_data(
+    data: DataSource,
+    output: PathLike,
+    *,
+    force: bool = False,
+    catalog: Catalog | None = None,
+    **options: Any,
+) -> Dataset:
+    """Write a data set as one safetensors file of real steps, which opens through a memory map."""
+    path, source = claim(output, force), split_source(data)[0]["source"]
+    if source and path.resolve() == Path(source).expanduser().resolve():
+        raise ZooError(
+            f"{path} is the source itself, which is never modified. Choose another name."
+        )
+    dataset = load_data(data, catalog=catalog, **options)
+    write_dataset(dataset, path)
+    return dataset

@@ -1,0 +1,126 @@
+"""One modality of a data set: all samples' real steps, end to end."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from zoo.errors import ZooError
+from zoo.target import Array
+
+InputKind = Literal["vector", "sequence", "raw_text", "tokens"]
+
+MAX_STEPS = 1_000_000
+_BLOCK_VALUES = 2**21
+
+
+def as_float32(values: Any) -> Array:
+    """What overflows becomes infinite, and is later counted with the other non-finite values."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise ZooError(f"Features must be real numbers, but an array holds {array.dtype.name}.")
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(array, dtype=np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Modality:
+    """`values` holds float32 [steps, D], token ids [steps, 1], or one string for each step.
+
+    `lengths` [N] gives each sample's number of steps, 0 where it lacks the modality.
+    `padding` records the side on which the source was padded.
+    """
+
+    kind: InputKind
+    values: Array
+    lengths: Array
+    padding: str = "none"
+
+    def __post_init__(self) -> None:
+        if self.lengths.ndim != 1 or self.lengths.min(initial=0) < 0:
+            raise ZooError("Lengths must be one number for each sample, and none negative.")
+        if self.lengths.sum() != len(self.values):
+            raise ZooError(
+                f"The lengths add up to {self.lengths.sum():,} steps, "
+                f"but there are {len(self.values):,}."
+            )
+        if self.lengths.max(initial=0) > MAX_STEPS:
+            raise ZooError(f"A sample has more than {MAX_STEPS:,} steps, which is the limit.")
+        if self.kind != "raw_text" and (self.values.ndim != 2 or not self.values.shape[1]):
+            raise ZooError(f"Expected steps by features, but the shape is {self.values.shape}.")
+
+    @classmethod
+    def from_vectors(cls, vectors: Any, present: Array | None = None) -> "Modality":
+        """From [N, D], keeping the rows where `present` [N] is true."""
+        values = as_float32(vectors)
+        if present is None:
+            return cls("vector", values, np.ones(len(values), dtype=np.int64))
+        return cls("vector", values[present], present.astype(np.int64))
+
+    @classmethod
+    def from_steps(cls, steps: Any, lengths: Any, padding: str = "none") -> "Modality":
+        """From [sum of lengths, D]."""
+        return cls("sequence", as_float32(steps), np.asarray(lengths, dtype=np.int64), padding)
+
+    @classmethod
+    def from_sequences(cls, sequences: Sequence[Any]) -> "Modality":
+        """From one [T, D] array for each sample. An empty one, or None, is absent."""
+        arrays = [as_float32(() if steps is None else steps) for steps in sequences]
+        real = [array for array in arrays if array.size]
+        shapes = sorted(
+            {array.shape[1:] for array in real or arrays if array.ndim > 1 or array.size}
+        )
+        if len(shapes) > 1 or any(len(shape) != 1 for shape in shapes):
+            raise ZooError(f"Each sample must be [steps, width] with one width, not {shapes[:4]}.")
+        steps = np.concatenate(real) if real else np.zeros((0, *(shapes or [(1,)])[0]))
+        return cls.from_steps(steps, [len(array) if array.size else 0 for array in arrays])
+
+    @classmethod
+    def from_tokens(cls, sequences: Sequence[Any]) -> "Modality":
+        """From one list of token ids for each sample."""
+        arrays = [np.asarray(ids, dtype=np.int64).reshape(-1, 1) for ids in sequences]
+        return cls("tokens", np.concatenate(arrays), np.array([len(ids) for ids in arrays]))
+
+    @classmethod
+    def from_texts(cls, texts: Sequence[str] | Array) -> "Modality":
+        """From one string for each sample. A blank one is absent."""
+        present = np.array([bool(text.strip()) for text in texts], dtype=bool)
+        return cls("raw_text", np.array(texts, dtype=object)[present], present.astype(np.int64))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, row: int) -> Array:
+        """One sample's steps."""
+        return self.values[self.starts[row] : self.starts[row] + self.lengths[row]]
+
+    @property
+    def numeric(self) -> bool:
+        return self.kind in ("vector", "sequence")
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1]) if self.numeric else 1
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.asarray(np.cumsum(self.lengths) - self.lengths)
+
+    def take(self, rows: Array) -> "Modality":
+        lengths = self.lengths[rows]
+        shifts = np.repeat(self.starts[rows] - (np.cumsum(lengths) - lengths), lengths)
+        return replace(self, values=self.values[shifts + np.arange(len(shifts))], lengths=lengths)
+
+    def blocks(self, rows: Array) -> Iterator[Array]:
+        """The steps of `rows`, a few megabytes at a time."""
+        block = np.cumsum(self.lengths[rows]) * self.width // _BLOCK_VALUES
+        for part in np.split(rows, np.flatnonzero(np.diff(block)) + 1):
+            yield self.take(part).values
+
+    @cached_property
+    def non_finite(self) -> int:
+        """How many values are NaN or infinite."""
+        blocks = self.blocks(np.arange(len(self))) if self.numeric else ()
+        return sum(block.size - int(np.count_nonzero(np.isfinite(block))) for block in blocks)

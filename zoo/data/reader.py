@@ -1,0 +1,93 @@
+"""The interface of a data set plugin."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar, cast
+
+from zoo.data.dataset import Dataset
+
+T = TypeVar("T")
+
+
+def stamp(path: Path) -> list[int] | None:
+    """Changes when a file does, or when a folder gains or loses a file."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+
+
+class Source:
+    """What the user gave as data: a file or a folder (`path`), or an object (`content`).
+
+    `aligned` is the config's `data.aligned`, to pass on to `unpad`.
+    """
+
+    def __init__(
+        self, path: Path | None = None, content: Any = None, aligned: bool | None = None
+    ) -> None:
+        self._path, self.content, self.aligned = path, content, aligned
+        self.stamps: dict[str, list[int] | None] = {}
+        self._parsed: dict[object, Any] = {}
+        if path:
+            self.watch(path)
+
+    def __str__(self) -> str:
+        return str(self._path or "The data")
+
+    @property
+    def path(self) -> Path:
+        if self._path is None:
+            raise ValueError("this source is not on disk")
+        return self._path
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first 64 kB of a file. Empty for anything else."""
+        if not (self._path and self._path.is_file()):
+            return b""
+        with self._path.open("rb") as file:
+            return file.read(2**16)
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """The visible files directly inside a folder. Empty for anything else."""
+        inside = sorted(self._path.iterdir()) if self._path and self._path.is_dir() else []
+        return [self.watch(p) for p in inside if p.is_file() and not p.name.startswith(".")]
+
+    def parse(self, parser: Callable[[Path], T]) -> T:
+        """Run `parser` on the path once, however many readers ask."""
+        if parser not in self._parsed:
+            self._parsed[parser] = parser(self.path)
+        return cast(T, self._parsed[parser])
+
+    def watch(self, path: Path) -> Path:
+        """Declare a further file that the result depends on, so that the cache follows it."""
+        self.stamps.setdefault(str(path.absolute()), stamp(path))
+        return path
+
+
+class Reader(ABC):
+    """Recognises a source by its content and reads it. Built as `Reader(**options)`."""
+
+    slow: ClassVar[bool] = False
+    """Whether the result is worth caching on disk."""
+
+    generated: ClassVar[bool] = False
+    """Whether it needs no file, and is chosen by giving its name as the source."""
+
+    @classmethod
+    def recognises(cls, source: Source) -> bool:
+        return False
+
+    @abstractmethod
+    def read(self, source: Source) -> Dataset:
+        """Raise `ZooError` for a source that is recognised but unusable. Never modify it."""
+
+    @classmethod
+    def example(cls, folder: Path) -> Path:
+        """Write a small synthetic source into `folder`, for the conformance kit."""
+        raise NotImplementedError(f"{cls.__name__} must implement `example` to be checked")

@@ -1,0 +1,65 @@
+"""A data set as one safetensors file, which is read through a memory map."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo import container
+from zoo.data.dataset import Dataset, LabelSet
+from zoo.data.modality import Modality
+from zoo.target import Array, is_text
+
+KIND = "data set"
+_TEXTS = ("ids", "split", "groups", "transcripts")
+
+
+def write_dataset(dataset: Dataset, path: Path, origin: Mapping[str, Any] | None = None) -> None:
+    """`origin` is for the cache, which notes there what the data was read from."""
+    arrays: dict[str, Array] = {f"columns/{name}": c for name, c in dataset.columns.items()}
+    arrays |= {name: values for name in _TEXTS if (values := getattr(dataset, name)) is not None}
+    arrays["dropped"] = np.array(dataset.dropped, dtype=object)
+    for name, modality in dataset.modalities.items():
+        arrays |= {f"values/{name}": modality.values, f"lengths/{name}": modality.lengths}
+    strings = [name for name, array in arrays.items() if is_text(array)]
+    for name in strings:
+        arrays[name] = np.frombuffer(json.dumps(arrays[name].tolist()).encode(), dtype=np.uint8)
+    facts = {
+        "modalities": [[name, m.kind, m.padding] for name, m in dataset.modalities.items()],
+        "columns": list(dataset.columns),
+        "label_sets": [asdict(label_set) for label_set in dataset.label_sets],
+        "strings": strings,
+        "layout": dataset.layout,
+        "notes": list(dataset.notes),
+        "origin": origin,
+    }
+    container.write(path, KIND, arrays, facts)
+
+
+def open_dataset(path: Path) -> Dataset:
+    facts = container.read_facts(path, KIND)
+    with container.reading(path, KIND):
+        arrays = container.map_arrays(path)
+        for name in facts["strings"]:
+            arrays[name] = np.array(json.loads(arrays[name].tobytes()), dtype=object)
+        return Dataset(
+            modalities={
+                name: Modality(kind, arrays[f"values/{name}"], arrays[f"lengths/{name}"], padding)
+                for name, kind, padding in facts["modalities"]
+            },
+            columns={name: arrays[f"columns/{name}"] for name in facts["columns"]},
+            label_sets=[
+                LabelSet(tuple(entry["columns"]), entry["task"], entry["metrics"])
+                for entry in facts["label_sets"]
+            ],
+            ids=arrays["ids"],
+            split=arrays.get("split"),
+            groups=arrays.get("groups"),
+            transcripts=arrays.get("transcripts"),
+            layout=facts["layout"],
+            dropped=[(sample, reason) for sample, reason in arrays["dropped"]],
+            notes=facts["notes"],
+        )

@@ -1,0 +1,24 @@
+"""The error that a user's mistake raises, and helpers that word it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ZooError(Exception):
+    """A mistake that the user can fix. The message names the cause and the remedy."""
+
+
+def listing(items: Iterable[object], most: int = 20) -> str:
+    """Join items for a message, cutting a long list short."""
+    names = [str(item)[:80] for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest or "none"
+
+
+def unknown(what: str, name: object, known: Iterable[str], note: str = "") -> ZooError:
+    """The error for a name that is not among `known`, with the nearest match."""
+    choices = {choice.lower(): choice for choice in known}
+    shown = str(name)[:200]
+    nearest = get_close_matches(shown.lower(), choices, n=1, cutoff=0.5)
+    hint = f" Did you mean {choices[nearest[0]]!r}?" if nearest else ""
+    return ZooError(f"Unknown {what} {shown!r}.{hint} Choices: {listing(choices.values())}.{note}")

@@ -1,0 +1,118 @@
+"""The three kinds of part that a model is made of. Data sets implement `zoo.data.Reader`.
+
+The composer passes a constructor's positional parameters; its keyword-only ones are its options.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, Literal
+
+from torch import Tensor, nn
+
+from zoo.metrics import Scores, score
+from zoo.options import Pooling
+from zoo.stream import Stream, Streams
+from zoo.target import Array, Target, Task
+
+__all__ = ["Encoder", "Fusion", "Head", "Part", "Stream", "Streams", "Takes", "Target"]
+
+Takes = Literal["vectors", "aligned", "sequences"]
+
+
+class Part(nn.Module, ABC):
+    learning_rate: float | None = None
+    """Replaces `train.lr` for this part's parameters. The schedule still applies."""
+
+    if_too_large: ClassVar[str] = "Lower its widths."
+    """Advice for the message that refuses a model too large for memory."""
+
+    def auxiliary_loss(self) -> Tensor | None:
+        """A scalar from the latest `forward`, to add to the head's loss in training."""
+        return None
+
+
+class Encoder(Part):
+    """Built as `Encoder(width, **options)`. Its output is never longer than its input."""
+
+    out_width: int
+
+    reads: ClassVar[tuple[str, ...]] = ("vector", "sequence")
+    """The kinds of input that it accepts. `raw_text` and `tokens` arrive as integers [B, T, 1]."""
+
+    pooling: Pooling = "mean"
+    """How its steps are best summarised for a fusion that takes vectors."""
+
+    pools: bool = False
+    """Whether its output is always a single step."""
+
+    @abstractmethod
+    def forward(self, stream: Stream) -> Stream:
+        """[B, T, width] → [B, T', out_width]"""
+
+    def tokenise(self, texts: Sequence[str]) -> Sequence[Sequence[int]]:
+        """Token ids for each text. Called once, before training, if it reads `raw_text`."""
+        raise NotImplementedError(f"{type(self).__name__} reads raw text but cannot tokenise it")
+
+
+class Fusion(Part):
+    """Built as `Fusion(widths, **options)`, where `widths` maps each modality to its width."""
+
+    out_width: int
+
+    takes: ClassVar[Takes] = "vectors"
+    """`vectors`: one step each. `aligned`: one T, and in each sample one length for the
+    modalities that it has. `sequences`: as the encoders left them."""
+
+    min_modalities: ClassVar[int] = 2
+
+    @abstractmethod
+    def forward(self, streams: Streams) -> Tensor:
+        """{name: [B, T, widths[name]]}, in the order of `widths` → [B, out_width]"""
+
+    def refit(self, batches: Iterable[Streams]) -> None:
+        """Update buffers in place before each epoch. `batches` lazily yields this fusion's
+        inputs for a bounded sample of the training split, in evaluation mode."""
+
+    def diagnostics(self, streams: Streams) -> dict[str, Tensor]:
+        """Named quantities that explain each sample, [B] each, NaN where undefined."""
+        return {}
+
+
+class Head(Part):
+    """Built as `Head(width, target, **options)`.
+
+    Labels are class numbers [B] for classification, and otherwise floats [B, K].
+    """
+
+    task: ClassVar[Task]
+
+    monitor: ClassVar[str] = "loss"
+    """The validation score that selects the checkpoint, unless `train.monitor` is set."""
+
+    minimised: ClassVar[tuple[str, ...]] = ("loss", "mae", "rmse")
+    """The scores for which lower is better."""
+
+    def __init__(self, width: int, target: Target) -> None:
+        super().__init__()
+        self.target = target
+
+    @abstractmethod
+    def forward(self, features: Tensor) -> Tensor:
+        """[B, width] → outputs [B, ...]"""
+
+    @abstractmethod
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """The mean over the batch, as a scalar."""
+
+    def predict(self, outputs: Tensor) -> Tensor:
+        """outputs → values or probabilities [B, target.outputs]. By default, from logits."""
+        if self.task == "classification":
+            return outputs.softmax(dim=1)
+        return outputs.sigmoid() if self.task == "multilabel" else outputs
+
+    def prepare(self, labels: Tensor) -> None:
+        """Set buffers from the training split's labels, once, before training."""
+
+    def metrics(self, predictions: Array, labels: Array) -> Scores:
+        """Score a whole split."""
+        return score(self.target, labels, predictions)

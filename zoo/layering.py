@@ -1,0 +1,105 @@
+"""One config from its layers: a registry entry, then a file, then flags, then `--set` keys."""
+
+import os
+from collections.abc import Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from zoo.catalog import Catalog
+from zoo.config import Config
+from zoo.errors import ZooError, listing, unknown
+from zoo.files import PathLike
+from zoo.options import validate
+from zoo.yamlio import MAX_DEPTH, read_yaml
+
+Layer = dict[str, Any]
+ModelSource = PathLike | Mapping[str, Any] | Config | None
+
+
+def as_choice(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else {} if value is None else value
+
+
+def merge(base: Any, over: Any) -> Any:
+    """Overlay mappings key by key. Naming another component discards the old one's options."""
+    if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
+        return over
+    if isinstance(over.get("name"), str) and base.get("name", over["name"]) != over["name"]:
+        return over
+    return {**base, **{key: merge(base.get(key), value) for key, value in over.items()}}
+
+
+def expand(layer: Mapping[str, Any]) -> Layer:
+    """Write out the short forms, such as `fusion: lmf` and `data: mosi.pkl`."""
+    layer = {key: value for key, value in layer.items() if value is not None}
+    if isinstance(layer.get("data"), str | os.PathLike):
+        layer["data"] = {"source": os.fspath(layer["data"])}
+    if isinstance(layer.get("model"), Mapping):
+        model = layer["model"] = {k: v for k, v in layer["model"].items() if v is not None}
+        for key, value in model.items():
+            if key in ("fusion", "head"):
+                model[key] = as_choice(value)
+            elif key in ("encoders", "default_encoders") and isinstance(value, Mapping):
+                model[key] = {name: as_choice(choice) for name, choice in value.items()}
+    return layer
+
+
+def dotted(key: str, value: Any) -> Layer:
+    """`a.b` and 1 → {a: {b: 1}}"""
+    steps = key.split(".")
+    if not all(steps) or len(steps) > MAX_DEPTH:
+        raise ZooError(f"{key!r:.80} is not a config key. Write it as in train.lr=1e-3.")
+    for step in reversed(steps):
+        value = {step: value}
+    return expand(value)
+
+
+def _from_file(path: Path) -> Layer:
+    layer = expand(read_yaml(path))
+    data = layer.get("data")
+    source = data.get("source") if isinstance(data, dict) else None
+    if isinstance(source, str) and (path.parent / source).exists():
+        layer["data"]["source"] = str(path.parent / source)
+    return layer
+
+
+def _starting_layer(model: ModelSource, catalog: Catalog) -> Layer:
+    if model is None:
+        return {}
+    if isinstance(model, Config):
+        return model.model_dump()
+    if isinstance(model, Mapping):
+        return expand(model)
+    name, path = os.fspath(model), Path(model).expanduser()
+    if name in catalog.names("model"):
+        return expand(catalog.entry(name).get("config", {}))
+    if name in catalog.names("fusion"):
+        return {"model": {"fusion": {"name": name}}}
+    if path.suffix == ".safetensors" or path.is_dir():
+        raise ZooError(f"{path} is not a config. Give a YAML file, such as a run's config.yaml.")
+    if path.exists():
+        return _from_file(path)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        raise ZooError(f"The config file {path} does not exist.")
+    note = "".join(f" {failure}" for failure in catalog.failures())
+    raise unknown("model", name, sorted(catalog.names("model")), f" Or give a YAML file.{note}")
+
+
+def gather_config(model: ModelSource, overrides: Mapping[str, Any], catalog: Catalog) -> Config:
+    """Layer dotted `overrides` onto a registry name, a YAML file or a mapping.
+
+    Unless `model` is itself a registry name, the entry named after the fusion lies beneath.
+    """
+    layers = [_starting_layer(model, catalog), *(dotted(*item) for item in overrides.items())]
+    merged = reduce(merge, layers)
+    fusion = validate(Config, merged).model.fusion.get("name")
+    if fusion is None:
+        raise ZooError(
+            f"No fusion is chosen. Name a model ({listing(sorted(catalog.names('model')), 40)}), "
+            "give a YAML file with model.fusion, or pass --fusion."
+        )
+    entries = catalog.names("model")
+    if model not in entries and fusion in entries:
+        merged = merge(_starting_layer(fusion, catalog), merged)
+    return validate(Config, merged)

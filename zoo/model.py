@@ -1,0 +1,163 @@
+"""A composed model: normalisation, encoders, adapter, fusion and head."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.adapter import Adapter
+from zoo.budget import explain_out_of_memory
+from zoo.catalog import Catalog
+from zoo.config import Config
+from zoo.data.batching import Batcher
+from zoo.data.dataset import Dataset
+from zoo.data.loading import DataSource
+from zoo.data.modality import Modality
+from zoo.data.normalisation import Normaliser
+from zoo.data.splits import SavedSplit
+from zoo.errors import ZooError
+from zoo.interfaces import Encoder, Fusion, Head, Part
+from zoo.new_data import Input, select_rows
+from zoo.predictions import Predictions
+from zoo.stream import Stream, Streams
+from zoo.target import Array
+
+INFERENCE_BATCH = 128
+
+
+def _count(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+class Model(nn.Module):
+    """Made by `zoo.compose` or `zoo.load`. `config` is filled, with every default written out."""
+
+    saved_split: SavedSplit | None = None
+    aligned: bool | None = None
+    """Whether the training data was aligned, so that new padded arrays are read in the same way."""
+
+    def __init__(
+        self,
+        config: Config,
+        inputs: Mapping[str, Input],
+        encoders: Mapping[str, Encoder],
+        fusion: Fusion,
+        head: Head,
+        catalog: Catalog,
+    ) -> None:
+        super().__init__()
+        self.config, self.inputs, self.catalog = config, dict(inputs), catalog
+        # Lists rather than dicts of modules, so that a modality may have any name.
+        self.normalisers = nn.ModuleList(
+            Normaliser(spec.width) if spec.numeric else nn.Identity() for spec in inputs.values()
+        )
+        self.encoders = nn.ModuleList(encoders.values())
+        self.encoder_of = dict(encoders)
+        adapter = config.model.adapter
+        self.adapter = Adapter(fusion.takes, adapter, encoders, str(adapter.anchor))
+        self.fusion, self.head = fusion, head
+
+    @property
+    def parts(self) -> list[Part]:
+        return [*self.encoder_of.values(), self.fusion, self.head]
+
+    @property
+    def normaliser_of(self) -> dict[str, Normaliser]:
+        pairs = zip(self.inputs, self.normalisers, strict=True)
+        return {name: module for name, module in pairs if isinstance(module, Normaliser)}
+
+    @property
+    def device(self) -> torch.device:
+        return next(chain(self.parameters(), self.buffers())).device
+
+    def encode(self, streams: Streams, aligned_steps: int | None = None) -> dict[str, Stream]:
+        """Raw values [B, T_m, D_m] each → the fusion's inputs"""
+        stages = zip(self.inputs, self.normalisers, self.encoders, strict=True)
+        encoded = {name: encoder(normalise(streams[name])) for name, normalise, encoder in stages}
+        adapted: dict[str, Stream] = self.adapter(encoded, aligned_steps)
+        return adapted
+
+    def forward(self, streams: Streams, aligned_steps: int | None = None) -> Tensor:
+        """Raw values [B, T_m, D_m] each → the head's outputs [B, ...]
+
+        `aligned_steps` optionally bounds the aligned length, which saves work on long inputs.
+        """
+        outputs: Tensor = self.head(self.fusion(self.encode(streams, aligned_steps)))
+        return outputs
+
+    def batcher(self, dataset: Dataset) -> Batcher:
+        """Tokenise any raw text, and put the data where this model is."""
+        modalities = {name: dataset.modalities[name] for name in self.inputs}
+        for name, modality in modalities.items():
+            if modality.kind == "raw_text":
+                texts = modality.values.tolist()
+                tokens = iter(self.encoder_of[name].tokenise(texts) if texts else ())
+                modalities[name] = Modality.from_tokens(
+                    [next(tokens) if n else () for n in modality.lengths]
+                )
+        return Batcher(modalities, self.adapter.anchor, self.device)
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        was_training = self.training
+        try:
+            with torch.no_grad():
+                self.eval()
+                yield
+        finally:
+            self.train(was_training)
+
+    def outputs(self, batcher: Batcher, rows: Array, batch_size: int = INFERENCE_BATCH) -> Tensor:
+        """The head's outputs for distinct rows in ascending order, in evaluation mode."""
+        if batch_size < 1:
+            raise ZooError(f"The batch size must be at least 1, not {batch_size}.")
+        batches = batcher.by_length(rows, batch_size)
+        with self.evaluating(), explain_out_of_memory("Lower the batch size."):
+            outputs = torch.cat([self(*batcher.take(batch)) for batch in batches])
+        if not outputs.isfinite().all():
+            raise ZooError(
+                "The model's output is not finite, so there is no result. In training, lower "
+                "train.lr; otherwise look for extreme feature values."
+            )
+        return outputs[torch.from_numpy(np.concatenate(batches).argsort())]
+
+    def predict(
+        self,
+        data: DataSource,
+        *,
+        split: str = "all",
+        batch_size: int = INFERENCE_BATCH,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> Predictions:
+        """Predict the rows of a file, a folder, a `Dataset` or a dict of arrays."""
+        dataset, rows, _ = select_rows(self, data, split, overrides)
+        scores = self.head.predict(self.outputs(self.batcher(dataset), rows, batch_size))
+        return Predictions(dataset.ids[rows], scores.detach().cpu().numpy(), self.head.target)
+
+    def summary(self) -> dict[str, Any]:
+        """Each part's name, shapes and number of parameters."""
+        config, encoders = self.config.model, {}
+        for name, encoder in self.encoder_of.items():
+            spec = self.inputs[name]
+            is_vector = spec.kind == "vector" or encoder.pools
+            encoders[name] = {
+                "name": config.encoders[name]["name"],
+                "kind": spec.kind,
+                "input": [1 if spec.kind == "vector" else "T", spec.width],
+                "output": [1 if is_vector else "T", encoder.out_width],
+                "adapter": self.adapter.describe(name, is_vector),
+                "parameters": _count(encoder),
+            }
+        fusion = {"name": config.fusion["name"], "takes": self.fusion.takes}
+        head = {"name": config.head["name"], "task": self.head.task}
+        return {
+            "encoders": encoders,
+            "fusion": fusion
+            | {"output": [self.fusion.out_width], "parameters": _count(self.fusion)},
+            "head": head | {"output": [self.head.target.outputs], "parameters": _count(self.head)},
+            "parameters": _count(self),
+        }

@@ -1,0 +1,87 @@
+"""Scoring a model, and predicting with one."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from zoo.checkpoint import load
+from zoo.data.loading import DataSource, data_options
+from zoo.errors import ZooError, listing
+from zoo.files import PathLike
+from zoo.interfaces import Head
+from zoo.metrics import Scores
+from zoo.model import INFERENCE_BATCH, Model
+from zoo.new_data import select_rows
+from zoo.predictions import Predictions
+from zoo.target import Array, has_label
+from zoo.training.devices import choose_device
+
+log = logging.getLogger("zoo")
+
+
+@torch.no_grad()
+def score_outputs(head: Head, outputs: Tensor, labels: Array) -> Scores:
+    """The head's metrics and loss over a whole split."""
+    scores = head.metrics(head.predict(outputs).cpu().numpy(), labels)
+    encoded = torch.from_numpy(labels).to(outputs.device)
+    if head.task == "classification":  # a class that the model lacks has no loss
+        known = encoded < head.target.outputs
+        outputs, encoded = outputs[known], encoded[known]
+    loss = head.loss(outputs, encoded)
+    return scores | {"loss": float(loss) if loss.isfinite() else None, "samples": len(labels)}
+
+
+def _model(saved: PathLike | Model, device: str | None) -> Model:
+    if isinstance(saved, Model):
+        return saved.to(choose_device(device)) if device else saved
+    return load(saved).to(choose_device(device or "auto"))
+
+
+def evaluate(
+    saved: PathLike | Model,
+    data: DataSource,
+    *,
+    split: str | None = None,
+    batch_size: int = INFERENCE_BATCH,
+    device: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Scores:
+    """Score a model on the test rows of `data`, or on all rows of new data without splits."""
+    model = _model(saved, device)
+    target = model.head.target
+    dataset, rows, split = select_rows(model, data, split, overrides)
+    names = data_options(overrides).get("targets", target.names)
+    names = names.split(",") if isinstance(names, str) else list(map(str, names))
+    if len(names) != len(target.names):
+        raise ZooError(f"The model predicts {listing(target.names)}; give as many data.targets.")
+    labelled = has_label(dataset.labels(names, rows))
+    if not labelled.any():
+        raise ZooError(f"None of the {split} rows has a label. `zoo predict` needs none.")
+    if not labelled.all():
+        log.warning("%d row(s) lack a finite label and are not scored.", (~labelled).sum())
+    rows = rows[labelled]
+    columns = dict(zip(target.names, dataset.labels(names, rows).values(), strict=True))
+    labels = target.encode(columns)
+    if target.task == "classification" and (foreign := (labels >= target.outputs).sum()):
+        log.warning("%d row(s) have a class that the model lacks, and count as errors.", foreign)
+    log.info("Scoring %d rows (%s).", len(rows), split)
+    return score_outputs(
+        model.head, model.outputs(model.batcher(dataset), rows, batch_size), labels
+    )
+
+
+def predict(
+    saved: PathLike | Model,
+    data: DataSource,
+    *,
+    split: str = "all",
+    batch_size: int = INFERENCE_BATCH,
+    device: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Predictions:
+    """Predict the rows of `data`, which needs no labels."""
+    model = _model(saved, device)
+    return model.predict(data, split=split, batch_size=batch_size, overrides=overrides)

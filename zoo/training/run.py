@@ -1,0 +1,172 @@
+"""`zoo.train`: from a config to a finished run folder."""
+
+import logging
+import platform
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from zoo import checkpoint
+from zoo.catalog import Catalog, default_catalog
+from zoo.composition import as_overrides, build
+from zoo.config import Choice
+from zoo.data.loading import DataSource
+from zoo.errors import ZooError
+from zoo.experiment import Experiment, prepare
+from zoo.files import PathLike, write_json, write_text
+from zoo.layering import ModelSource
+from zoo.metrics import Scores
+from zoo.model import Model
+from zoo.predictions import Predictions, named, to_csv
+from zoo.target import class_names
+from zoo.training import folder as files
+from zoo.training.devices import choose_device
+from zoo.training.evaluation import score_outputs
+from zoo.training.folder import RunFolder
+from zoo.training.loop import Record, Trainer
+
+log = logging.getLogger("zoo")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A finished run. `metrics` holds the `valid` and `test` scores of the selected `model`."""
+
+    folder: Path
+    model: Model
+    metrics: dict[str, Scores]
+    history: list[Record]
+    provenance: dict[str, Any]
+
+
+def make_trainer(experiment: Experiment) -> Trainer:
+    model = build(experiment).to(choose_device(experiment.config.train.device))
+    train, valid = ((experiment.rows[s], experiment.labels(s)) for s in ("train", "valid"))
+    return Trainer(model, model.batcher(experiment.dataset), train, valid)
+
+
+def _provenance(experiment: Experiment, model: Model) -> dict[str, Any]:
+    device = model.device
+    return {
+        "versions": {"python": platform.python_version()}
+        | {package: version(package) for package in ("fusion-zoo", "torch", "numpy")},
+        "plugins": checkpoint.providers(model),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "threads": torch.get_num_threads(),
+        "seed": experiment.config.train.seed,
+        "data_hash": experiment.data_hash,
+        "samples": {split: len(rows) for split, rows in experiment.rows.items()},
+        "non_finite": {name: m.non_finite for name, m in experiment.dataset.modalities.items()},
+    }
+
+
+def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> None:
+    """Save the best checkpoint, and score the test split with it, once."""
+    model, dataset, target = trainer.model.eval(), experiment.dataset, experiment.target
+    model.load_state_dict(trainer.best_weights)
+    checkpoint.save(model, folder.path / checkpoint.FILE_NAME, force=True)
+    split = "test" if len(experiment.rows["test"]) else "valid"
+    rows, labels = experiment.rows[split], experiment.labels(split)
+    outputs = model.outputs(trainer.batcher, rows, trainer.inference_batch)
+    metrics = {"valid": trainer.best["valid"], "test": {}}
+    if split == "test":
+        metrics["test"] = score_outputs(model.head, outputs, labels)
+    else:
+        log.warning("The data has no labelled test rows, so there is no test score.")
+    scores = model.head.predict(outputs).detach().cpu().numpy()
+    columns = Predictions(dataset.ids[rows], scores, target).columns()
+    if target.task == "classification":
+        columns["label"] = class_names(dataset.labels(target.names, rows))
+    else:
+        columns |= named(
+            "label", target, labels.astype(int) if target.task == "multilabel" else labels
+        )
+    write_text(folder.path / files.PREDICTIONS, to_csv(columns | {"split": experiment.split[rows]}))
+    write_text(folder.path / files.SPLIT, to_csv({"id": dataset.ids, "split": experiment.split}))
+    write_json(folder.path / files.HISTORY, trainer.history)
+    selection = {
+        "split": "valid",
+        "metric": trainer.settings.monitor,
+        "epoch": trainer.best["epoch"],
+    }
+    folder.finish(metrics, {"selection": selection})
+
+
+def train(
+    model: ModelSource | Model = None,
+    *,
+    fusion: str | Choice | None = None,
+    head: str | Choice | None = None,
+    encoders: Mapping[str, str | Choice] | None = None,
+    data: DataSource | None = None,
+    seed: int | None = None,
+    epochs: int | None = None,
+    device: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    output: PathLike | None = None,
+    resume: bool = False,
+    force: bool = False,
+    on_epoch: Callable[[Trainer], None] | None = None,
+    catalog: Catalog | None = None,
+) -> Run:
+    """Train from fresh weights, and write a run folder: `output`, or a new one under `runs`.
+
+    The first arguments are those of `compose`; a composed model stands for its config.
+    `resume` continues the folder's run, and `force` replaces it.
+    """
+    if resume and force:
+        raise ZooError("--resume continues a run and --force replaces it. Pass only one.")
+    catalog = catalog or (model.catalog if isinstance(model, Model) else default_catalog())
+    folder = RunFolder(Path(output).expanduser()) if output else None
+    if folder:
+        folder.check_free(resume, force)
+        if resume and folder.started and model is None:
+            model = folder.path / files.CONFIG
+    overrides = as_overrides(
+        overrides,
+        fusion=fusion,
+        head=head,
+        encoders=encoders,
+        seed=seed,
+        epochs=epochs,
+        device=device,
+    )
+    experiment = prepare(
+        model.config if isinstance(model, Model) else model, data, overrides, catalog
+    )
+    trainer = make_trainer(experiment)
+    config = trainer.model.config
+    folder = folder or RunFolder.automatic(config, resume)
+    with folder.locked():
+        folder.check_free(resume, force)
+        if resume and folder.started:
+            folder.check_same(config, experiment.data_hash)
+            folder.restore_state(trainer)
+        else:
+            folder.begin(config, _provenance(experiment, trainer.model))
+        if folder.finished:
+            log.warning("%s is already finished.", folder.path)
+            trainer.model.load_state_dict(
+                checkpoint.load(folder.path, catalog=catalog).state_dict()
+            )
+        else:
+            _fit(trainer, folder, on_epoch)
+            _conclude(experiment, trainer, folder)
+        results = (folder.read(name) for name in (files.METRICS, files.HISTORY, files.PROVENANCE))
+        return Run(folder.path, trainer.model.eval(), *results)
+
+
+def _fit(trainer: Trainer, folder: RunFolder, on_epoch: Callable[[Trainer], None] | None) -> None:
+    try:
+        while not trainer.finished:
+            trainer.run_epoch()
+            folder.save_state(trainer)
+            if on_epoch:
+                on_epoch(trainer)
+    except KeyboardInterrupt:
+        log.warning("Interrupted. Continue with `zoo train --resume -o %s`.", folder.path)
+        raise
