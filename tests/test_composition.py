@@ -72,7 +72,11 @@ def test_an_absent_modality_reaches_the_fusion_as_zeros(fusion):
 def test_the_summary_shows_the_adapters_and_the_config_chooses_them():
     def adapters(model, **settings):
         overrides = {f"model.adapter.{key}": value for key, value in settings.items()}
-        encoders = {"text": {"name": "lstm", "summary": "final", "bidirectional": False}, "audio": {"name": "mlp", "pool": "mean"}, "vision": "cnn"}
+        encoders = {
+            "text": {"name": "lstm", "summary": "final", "bidirectional": False},
+            "audio": {"name": "mlp", "pool": "mean"},
+            "vision": "cnn",
+        }
         summary = zoo.compose(
             {"model": {"fusion": model, "encoders": encoders, "adapter": {"pool": "auto"}}},
             data=arrays(),

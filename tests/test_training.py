@@ -146,12 +146,14 @@ def test_labels_on_any_scale_train_alike():
 
 
 class WithExtras(DeepFusion):
-    learning_rate = 0.5
     refits: ClassVar[list] = []
 
     def __init__(self, widths):
         super().__init__(widths)
         self.pulled = torch.nn.Parameter(torch.ones(()))
+
+    def learning_rates(self):
+        return {self: 0.5}
 
     def auxiliary_loss(self):
         return self.pulled

@@ -41,7 +41,8 @@ class Budget(TorchFunctionMode):
         kwargs = kwargs or {}
         if func in _FACTORIES and str(kwargs.get("device")) != "meta":
             size = kwargs.get("size", args[0] if args else ())
-            self.used += prod(size if isinstance(size, Sequence) else args)
+            # A floor, so that countless tiny layers are stopped too.
+            self.used += max(64, prod(size if isinstance(size, Sequence) else args))
             if self.used > self.limit:
                 raise MemoryError(self.complaint(self.used))
         return func(*args, **kwargs)

@@ -1,5 +1,6 @@
 """One safetensors file with all that prediction needs. Nothing in it is pickled or imported."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from hashlib import sha256
@@ -73,6 +74,8 @@ def save(model: Model, path: PathLike, *, force: bool = False) -> None:
     arrays = to_arrays(model.state_dict())
     if model.saved_split:
         arrays |= {f"split.{name}": array for name, array in vars(model.saved_split).items()}
+    if assets := {place: a for place, part in model.named_parts.items() if (a := part.assets())}:
+        arrays["assets"] = np.frombuffer(json.dumps(assets).encode(), dtype=np.uint8)
     config = model.config.model_dump(mode="json")
     if source := config["data"]["source"]:
         config["data"]["source"] = Path(source).name  # a shipped file tells no folder names
@@ -125,8 +128,10 @@ def load(saved: PathLike, *, catalog: Catalog | None = None) -> Model:
         )
         inputs = TypeAdapter(dict[str, Input]).validate_python(facts["modalities"])
         target = TypeAdapter(Target).validate_python(facts["target"])
+        assets = json.loads(arrays.pop("assets").tobytes()) if "assets" in arrays else {}
+        config = validate(Config, facts["config"])
         try:
-            model = assemble(validate(Config, facts["config"]), inputs, target, catalog, budget)
+            model = assemble(config, inputs, target, catalog, budget, assets)
             if "split.codes" in arrays:
                 digests, codes = arrays.pop("split.digests"), arrays.pop("split.codes")
                 model.saved_split = SavedSplit(digests.copy(), codes.copy())

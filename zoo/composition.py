@@ -61,22 +61,32 @@ def _anchor(config: Config, inputs: Mapping[str, Input], encoders: Mapping[str, 
 
 
 def assemble(
-    config: Config, inputs: Mapping[str, Input], target: Target, catalog: Catalog, budget: Budget
+    config: Config,
+    inputs: Mapping[str, Input],
+    target: Target,
+    catalog: Catalog,
+    budget: Budget,
+    assets: Mapping[str, Mapping[str, str]],
 ) -> Model:
-    """Build the parts that a filled config names."""
+    """Build the parts that a filled config names, with any `assets` that they saved."""
+
+    def part(kind: Kind, place: str, choice: Choice, *arguments: Any) -> Any:
+        saved = (assets[place],) if place in assets else ()
+        return build_part(kind, choice, arguments + saved, catalog)
+
     with seeded(config.train.seed), budget:
         encoders: dict[str, Encoder] = {}
         for name, spec in inputs.items():
             choice = config.model.encoders[name]
-            encoders[name] = build_part("encoder", choice, (spec.width,), catalog)
-            if spec.kind not in encoders[name].reads:
+            if spec.kind not in catalog.load("encoder", choice["name"]).reads:
                 raise ZooError(
                     f"{name} is {spec}, which the encoder {choice['name']!r} does not read. "
                     f"Leave its encoder out to get a fitting one, or see `zoo list encoders`."
                 )
+            encoders[name] = part("encoder", f"encoders.{name}", choice, spec.width)
         widths = {name: encoder.out_width for name, encoder in encoders.items()}
-        fusion = build_part("fusion", config.model.fusion, (widths,), catalog)
-        head = build_part("head", config.model.head, (fusion.out_width, target), catalog)
+        fusion = part("fusion", "fusion", config.model.fusion, widths)
+        head = part("head", "head", config.model.head, fusion.out_width, target)
         adapter = config.model.adapter.model_copy(
             update={"anchor": _anchor(config, inputs, encoders)}
         )
@@ -90,7 +100,7 @@ def build(experiment: Experiment) -> Model:
     """An untrained model, with its normalisation fitted on the training split."""
     dataset, budget = experiment.dataset, Budget.for_training()
     model = assemble(
-        experiment.config, experiment.inputs, experiment.target, experiment.catalog, budget
+        experiment.config, experiment.inputs, experiment.target, experiment.catalog, budget, {}
     )
     for name, normaliser in model.normaliser_of.items():
         normaliser.fit(dataset.modalities[name], experiment.rows["train"])

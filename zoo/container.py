@@ -44,8 +44,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         RecursionError,
     ) as e:
         raise ZooError(
-            f"{path} is damaged, or is not a zoo {kind} ({e!s:.200}). "
-            "Copy or create it again."
+            f"{path} is damaged, or is not a zoo {kind} ({e!s:.200}). Copy or create it again."
         ) from e
 
 

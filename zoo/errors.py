@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 
 class ZooError(Exception):
@@ -22,3 +24,14 @@ def unknown(what: str, name: object, known: Iterable[str], note: str = "") -> Zo
     nearest = get_close_matches(shown.lower(), choices, n=1, cutoff=0.5)
     hint = f" Did you mean {choices[nearest[0]]!r}?" if nearest else ""
     return ZooError(f"Unknown {what} {shown!r}.{hint} Choices: {listing(choices.values())}.{note}")
+
+
+def require_extra(module: str, extra: str, purpose: str) -> Any:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ZooError(
+            f"{purpose} needs the package {module}. Install the extra `{extra}`: in the fusion-zoo "
+            f'folder, run pip install ".[{extra}]"'
+        ) from error

@@ -135,7 +135,9 @@ def prepare(
 ) -> Experiment:
     """Gather the config, read its data, and settle all that depends on both."""
     keys, content = split_source(data)
-    config = gather_config(model, {"data": keys, **overrides}, catalog)
+    overrides = {"data": {}, **overrides}
+    overrides["data"] = merge(keys, overrides["data"])
+    config = gather_config(model, overrides, catalog)
     fusion = fill_choice("fusion", config.model.fusion, "model.fusion", catalog)
     if config.data.source is None and content is None:
         source = catalog.default("data")
@@ -155,9 +157,16 @@ def prepare(
     target = _find_target(dataset, data_config, split, task)
     head = merge(as_choice(catalog.default("heads")[target.task]), head)
 
+    encoders = _fill_encoders(config.model, dataset, catalog)
+    advice: dict[str, Any] = {}
+    for choice in encoders.values():
+        advice |= catalog.load("encoder", choice["name"]).training_defaults(choice)
+    if advice:
+        config = gather_config(model, overrides, catalog, {"train": advice})
+
     filled = config.model_dump()
     filled["model"] |= {
-        "encoders": _fill_encoders(config.model, dataset, catalog),
+        "encoders": encoders,
         "default_encoders": {},
         "fusion": fusion,
         "head": fill_choice("head", head, "model.head", catalog),

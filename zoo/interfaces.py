@@ -4,8 +4,8 @@ The composer passes a constructor's positional parameters; its keyword-only ones
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import ClassVar, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
 
@@ -20,15 +20,21 @@ Takes = Literal["vectors", "aligned", "sequences"]
 
 
 class Part(nn.Module, ABC):
-    learning_rate: float | None = None
-    """Replaces `train.lr` for this part's parameters. The schedule still applies."""
-
     if_too_large: ClassVar[str] = "Lower its widths."
     """Advice for the message that refuses a model too large for memory."""
 
     def auxiliary_loss(self) -> Tensor | None:
         """A scalar from the latest `forward`, to add to the head's loss in training."""
         return None
+
+    def learning_rates(self) -> dict[nn.Module, float]:
+        """Peak rates that replace `train.lr` for itself or some of its modules."""
+        return {}
+
+    def assets(self) -> dict[str, str]:
+        """Texts to keep in the checkpoint, such as a tokenizer. If there are any, loading passes
+        them to the constructor as one more positional argument."""
+        return {}
 
 
 class Encoder(Part):
@@ -45,6 +51,14 @@ class Encoder(Part):
     pools: bool = False
     """Whether its output is always a single step."""
 
+    precomputes: bool = False
+    """Whether it begins with a fixed stage, `precompute`, that training need run only once."""
+
+    @classmethod
+    def training_defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Keys of `train` that suit it with these options. The user's own settings win."""
+        return {}
+
     @abstractmethod
     def forward(self, stream: Stream) -> Stream:
         """[B, T, width] → [B, T', out_width]"""
@@ -52,6 +66,10 @@ class Encoder(Part):
     def tokenise(self, texts: Sequence[str]) -> Sequence[Sequence[int]]:
         """Token ids for each text. Called once, before training, if it reads `raw_text`."""
         raise NotImplementedError(f"{type(self).__name__} reads raw text but cannot tokenise it")
+
+    def precompute(self, stream: Stream) -> Stream:
+        """Token ids [B, T, 1] → floats [B, T, any width] that `forward` accepts in their place."""
+        raise NotImplementedError(f"{type(self).__name__} has no fixed stage")
 
 
 class Fusion(Part):

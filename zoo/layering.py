@@ -86,10 +86,13 @@ def _starting_layer(model: ModelSource, catalog: Catalog) -> Layer:
     raise unknown("model", name, sorted(catalog.names("model")), f" Or give a YAML file.{note}")
 
 
-def gather_config(model: ModelSource, overrides: Mapping[str, Any], catalog: Catalog) -> Config:
+def gather_config(
+    model: ModelSource, overrides: Mapping[str, Any], catalog: Catalog, advice: Layer | None = None
+) -> Config:
     """Layer dotted `overrides` onto a registry name, a YAML file or a mapping.
 
     Unless `model` is itself a registry name, the entry named after the fusion lies beneath.
+    `advice` overrides the registry, and nothing that the user wrote.
     """
     layers = [_starting_layer(model, catalog), *(dotted(*item) for item in overrides.items())]
     merged = reduce(merge, layers)
@@ -100,6 +103,11 @@ def gather_config(model: ModelSource, overrides: Mapping[str, Any], catalog: Cat
             "give a YAML file with model.fusion, or pass --fusion."
         )
     entries = catalog.names("model")
-    if model not in entries and fusion in entries:
-        merged = merge(_starting_layer(fusion, catalog), merged)
-    return validate(Config, merged)
+    entry = (
+        layers.pop(0)
+        if model in entries
+        else _starting_layer(fusion, catalog)
+        if fusion in entries
+        else {}
+    )
+    return validate(Config, reduce(merge, [entry, advice or {}, *layers]))

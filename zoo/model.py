@@ -62,8 +62,13 @@ class Model(nn.Module):
         self.fusion, self.head = fusion, head
 
     @property
+    def named_parts(self) -> dict[str, Part]:
+        encoders = {f"encoders.{name}": encoder for name, encoder in self.encoder_of.items()}
+        return {**encoders, "fusion": self.fusion, "head": self.head}
+
+    @property
     def parts(self) -> list[Part]:
-        return [*self.encoder_of.values(), self.fusion, self.head]
+        return list(self.named_parts.values())
 
     @property
     def normaliser_of(self) -> dict[str, Normaliser]:
@@ -89,8 +94,9 @@ class Model(nn.Module):
         outputs: Tensor = self.head(self.fusion(self.encode(streams, aligned_steps)))
         return outputs
 
-    def batcher(self, dataset: Dataset) -> Batcher:
-        """Tokenise any raw text, and put the data where this model is."""
+    def batcher(self, dataset: Dataset, precompute: bool = False) -> Batcher:
+        """Tokenise any raw text, and put the data where this model is. `precompute` also runs
+        the encoders' fixed stages, for data that is passed over many times."""
         modalities = {name: dataset.modalities[name] for name in self.inputs}
         for name, modality in modalities.items():
             if modality.kind == "raw_text":
@@ -99,7 +105,21 @@ class Model(nn.Module):
                 modalities[name] = Modality.from_tokens(
                     [next(tokens) if n else () for n in modality.lengths]
                 )
+            if precompute and self.encoder_of[name].precomputes:
+                modalities[name] = self._precompute(name, modalities[name])
         return Batcher(modalities, self.adapter.anchor, self.device)
+
+    def _precompute(self, name: str, tokens: Modality) -> Modality:
+        batcher, steps = Batcher({name: tokens}, name, self.device), np.empty((0, 0), np.float32)
+        with self.evaluating():
+            for rows in batcher.by_length(np.arange(len(tokens)), INFERENCE_BATCH // 4):
+                stream = self.encoder_of[name].precompute(batcher.take(rows).streams[name])
+                if not steps.shape[1]:
+                    steps = np.empty((len(tokens.values), stream.values.shape[2]), np.float32)
+                steps[tokens.step_numbers(rows)] = (
+                    stream.values[stream.mask()[:, :, 0]].cpu().numpy()
+                )
+        return Modality.from_steps(steps, tokens.lengths)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:

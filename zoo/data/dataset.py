@@ -90,7 +90,11 @@ class Dataset:
             "split": self.split,
         }
         texts |= {"groups": self.groups, "transcripts": self.transcripts}
-        given: list[tuple[str, Any]] = [*self.modalities.items(), *self.columns.items(), *texts.items()]
+        given: list[tuple[str, Any]] = [
+            *self.modalities.items(),
+            *self.columns.items(),
+            *texts.items(),
+        ]
         sizes = [(name, len(values)) for name, values in given if values is not None]
         if any(size != len(self) for _, size in sizes):
             counts = listing(f"{name} has {size:,}" for name, size in sizes)

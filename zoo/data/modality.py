@@ -108,10 +108,15 @@ class Modality:
     def starts(self) -> Array:
         return np.asarray(np.cumsum(self.lengths) - self.lengths)
 
-    def take(self, rows: Array) -> "Modality":
+    def step_numbers(self, rows: Array) -> Array:
+        """Where in `values` the steps of `rows` are."""
         lengths = self.lengths[rows]
         shifts = np.repeat(self.starts[rows] - (np.cumsum(lengths) - lengths), lengths)
-        return replace(self, values=self.values[shifts + np.arange(len(shifts))], lengths=lengths)
+        return np.asarray(shifts + np.arange(len(shifts)))
+
+    def take(self, rows: Array) -> "Modality":
+        values = self.values.take(self.step_numbers(rows), axis=0)
+        return replace(self, values=values, lengths=self.lengths[rows])
 
     def blocks(self, rows: Array) -> Iterator[Array]:
         """The steps of `rows`, a few megabytes at a time."""

@@ -1,32 +1,59 @@
 """Building blocks that respect padding, for built-in and third-party parts alike."""
 
 from zoo.nn.alignment import align, common_lengths, resample
-from zoo.nn.attention import Attention, TransformerLayer, sinusoids
-from zoo.nn.layers import MaskedBatchNorm, TemporalConv, dense_stack, mlp
+from zoo.nn.attention import (
+    Attention,
+    TransformerLayer,
+    attend,
+    check_heads,
+    sinusoids,
+    visible_steps,
+)
+from zoo.nn.dropout import Dropout
+from zoo.nn.layers import MaskedBatchNorm, TemporalConv, dense_stack, mlp, readout
 from zoo.nn.pooling import gather_steps, last_step, pool, vectors
-from zoo.nn.products import outer_product, unit, with_one
+from zoo.nn.products import (
+    FactorProduct,
+    born_probabilities,
+    complex_outer_product,
+    or_ground_state,
+    outer_product,
+    polar,
+    unit,
+    with_one,
+)
 from zoo.nn.recurrence import LSTMBank, Recurrent, reverse, scan
 
 __all__ = [
     "Attention",
+    "Dropout",
+    "FactorProduct",
     "LSTMBank",
     "MaskedBatchNorm",
     "Recurrent",
     "TemporalConv",
     "TransformerLayer",
     "align",
+    "attend",
+    "born_probabilities",
+    "check_heads",
     "common_lengths",
+    "complex_outer_product",
     "dense_stack",
     "gather_steps",
     "last_step",
     "mlp",
+    "or_ground_state",
     "outer_product",
+    "polar",
     "pool",
+    "readout",
     "resample",
     "reverse",
     "scan",
     "sinusoids",
     "unit",
     "vectors",
+    "visible_steps",
     "with_one",
 ]

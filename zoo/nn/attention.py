@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from zoo.errors import ZooError
+from zoo.nn.dropout import Dropout
 from zoo.nn.layers import mlp
 from zoo.stream import Stream
 
@@ -17,13 +18,34 @@ def sinusoids(values: Tensor) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=1)[:, :width]
 
 
+def check_heads(width: int, heads: int) -> None:
+    if width % heads:
+        raise ZooError(f"The width {width} must be a multiple of the {heads} attention heads.")
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, heads: int, visible: Tensor, dropout: float = 0.0
+) -> Tensor:
+    """query [B, Q, D], key and value [B, T, D], visible [B, Q or 1, T] → [B, Q, D]
+
+    Each query must see at least one step.
+    """
+    query, key, value = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value))
+    mixed = F.scaled_dot_product_attention(query, key, value, visible.unsqueeze(1), dropout)
+    return mixed.transpose(1, 2).flatten(2)
+
+
+def visible_steps(stream: Stream) -> Tensor:
+    """[B, 1, T]. An empty sequence shows its first step, as a softmax of nothing is undefined."""
+    return Stream(stream.values, stream.lengths.clamp(min=1)).mask().transpose(1, 2)
+
+
 class Attention(nn.Module):
     """Multi-head attention to the real steps of a source. An empty source gives zeros."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        if width % heads:
-            raise ZooError(f"The width {width} must be a multiple of the {heads} attention heads.")
+        check_heads(width, heads)
         self.heads = heads
         self.query = nn.Linear(width, width)
         self.key_value = nn.Linear(width, 2 * width)
@@ -31,30 +53,28 @@ class Attention(nn.Module):
 
     def forward(self, queries: Tensor, source: Stream) -> Tensor:
         """queries [B, Q, width], source [B, T, width] → [B, Q, width]"""
-        query, key, value = (
-            part.unflatten(2, (self.heads, -1)).transpose(1, 2)
-            for part in (self.query(queries), *self.key_value(source.values).chunk(2, dim=2))
-        )
-        # An empty source exposes its first step, because a softmax over nothing is undefined.
-        visible = Stream(source.values, source.lengths.clamp(min=1)).mask().transpose(1, 2)
-        mixed = F.scaled_dot_product_attention(query, key, value, visible.unsqueeze(1))
-        output: Tensor = self.output(mixed.transpose(1, 2).flatten(2))
+        key, value = self.key_value(source.values).chunk(2, dim=2)
+        mixed = attend(self.query(queries), key, value, self.heads, visible_steps(source))
+        output: Tensor = self.output(mixed)
         return output * source.present().unsqueeze(2)
 
 
 class TransformerLayer(nn.Module):
     """Pre-norm self-attention and a feed-forward network, each with a residual connection."""
 
-    def __init__(self, width: int, heads: int, dropout: float = 0.0) -> None:
+    def __init__(
+        self, width: int, heads: int, dropout: float = 0.0, activation: type[nn.Module] = nn.ReLU
+    ) -> None:
         super().__init__()
         self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.attention = Attention(width, heads)
-        self.feed = mlp(width, 4 * width, width, dropout)
-        self.dropout = nn.Dropout(dropout)
+        self.feed = mlp(width, 4 * width, width, dropout, activation)
+        self.dropout = Dropout(dropout)
 
-    def forward(self, stream: Stream) -> Stream:
-        """[B, T, width] → [B, T, width]"""
+    def forward(self, stream: Stream, first: int | None = None) -> Stream:
+        """[B, T, width] → [B, T, width], or only the `first` steps of that"""
         values, lengths = stream
         normed = self.attention_norm(values)
-        values = values + self.dropout(self.attention(normed, Stream(normed, lengths)))
+        attended = self.attention(normed[:, :first], Stream(normed, lengths))
+        values = values[:, :first] + self.dropout(attended)
         return Stream(values + self.dropout(self.feed(self.feed_norm(values))), lengths)

@@ -4,19 +4,31 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from zoo.nn.dropout import Dropout
 from zoo.stream import Stream
 
 
-def mlp(width: int, hidden: int, out_width: int, dropout: float = 0.0) -> nn.Sequential:
-    """Linear, ReLU, dropout, linear."""
+def mlp(
+    width: int,
+    hidden: int,
+    out_width: int,
+    dropout: float = 0.0,
+    activation: type[nn.Module] = nn.ReLU,
+) -> nn.Sequential:
+    """Linear, activation, dropout, linear."""
     return nn.Sequential(
-        nn.Linear(width, hidden), nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, out_width)
+        nn.Linear(width, hidden), activation(), Dropout(dropout), nn.Linear(hidden, out_width)
     )
+
+
+def readout(width: int, hidden: int, dropout: float = 0.0) -> nn.Sequential:
+    """Linear, ReLU, dropout: an `mlp` whose last layer is the head."""
+    return nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), Dropout(dropout))
 
 
 def dense_stack(width: int, hidden: int, layers: int, dropout: float = 0.0) -> nn.Sequential:
     """Dropout, then `layers` times a linear map and ReLU."""
-    stack = nn.Sequential(nn.Dropout(dropout))
+    stack = nn.Sequential(Dropout(dropout))
     for layer in range(layers):
         stack.extend([nn.Linear(hidden if layer else width, hidden), nn.ReLU()])
     return stack
@@ -25,9 +37,9 @@ def dense_stack(width: int, hidden: int, layers: int, dropout: float = 0.0) -> n
 class TemporalConv(nn.Module):
     """A convolution over time that keeps the length and sees zeros beyond a sequence's ends."""
 
-    def __init__(self, width: int, out_width: int, kernel: int) -> None:
+    def __init__(self, width: int, out_width: int, kernel: int, bias: bool = True) -> None:
         super().__init__()
-        self.conv = nn.Conv1d(width, out_width, kernel)
+        self.conv = nn.Conv1d(width, out_width, kernel, bias=bias)
         self.margins = ((kernel - 1) // 2, kernel // 2)
 
     def forward(self, stream: Stream) -> Tensor:

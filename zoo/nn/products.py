@@ -1,10 +1,11 @@
 """Operations on vectors that the tensor fusions share."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 
 def with_one(vector: Tensor) -> Tensor:
@@ -23,3 +24,55 @@ def outer_product(factors: Sequence[Tensor]) -> Tensor:
 def unit(vector: Tensor, eps: float = 1e-12) -> Tensor:
     """Scale the last axis to length 1. Zero stays zero, with a finite gradient."""
     return vector * torch.rsqrt(vector.square().sum(dim=-1, keepdim=True) + eps)
+
+
+def complex_outer_product(factors: Sequence[Tensor]) -> Tensor:
+    """As `outer_product`, for complex vectors stored as their real half, then their imaginary."""
+    product = factors[0]
+    for factor in factors[1:]:
+        # (a + ib)(c + id): a real part from [a, b]·[c, −d], and an imaginary one from [a, b]·[d, c].
+        real, imaginary = factor.chunk(2, dim=1)
+        right = torch.stack([real, -imaginary, imaginary, real], dim=1).unflatten(1, (2, 2))
+        product = (product.unflatten(1, (2, -1)).transpose(1, 2).unsqueeze(1) @ right).flatten(1)
+    return product
+
+
+def born_probabilities(states: Tensor, observables: Tensor) -> Tensor:
+    """|⟨unit(o_k)|ψ⟩|² for complex ψ [..., 2·D] and o [K, 2·D], real halves first → [..., K]"""
+    real, imaginary = states.chunk(2, dim=-1)
+    # Re⟨o|ψ⟩ is the dot product of o with ψ, and Im⟨o|ψ⟩ that with −iψ.
+    overlaps = torch.stack([states, torch.cat([imaginary, -real], dim=-1)]) @ observables.T
+    return overlaps.square().sum(dim=0) / observables.square().sum(dim=1)
+
+
+def polar(modulus: Tensor, phase: Tensor) -> Tensor:
+    """[..., D] twice → [..., 2·D], the real half first."""
+    return torch.cat([modulus * phase.cos(), modulus * phase.sin()], dim=-1)
+
+
+def or_ground_state(state: Tensor, present: Tensor) -> Tensor:
+    """[..., D], with (1, 0, ..., 0) where not `present`, so that a product keeps its other factors."""
+    return torch.where(present, state, torch.arange(state.shape[-1], device=state.device) == 0)
+
+
+class FactorProduct(nn.Module):
+    """R elementwise products of one affine map for each input.
+
+    Each factor starts near ±1, so that the product of any number of them keeps its size.
+    """
+
+    def __init__(self, widths: Sequence[int], rank: int, out_width: int) -> None:
+        super().__init__()
+        self.rank = rank
+        self.factors = nn.ModuleList()
+        for width in widths:
+            factor = nn.Linear(width, rank * out_width)
+            nn.init.normal_(factor.weight, std=(width * len(widths)) ** -0.5)
+            factor.bias.data.bernoulli_().mul_(2).sub_(1)
+            self.factors.append(factor)
+
+    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        """[B, widths[m]] each → [B, rank, out_width]"""
+        mapped = [factor(z) for factor, z in zip(self.factors, inputs, strict=True)]
+        product: Tensor = reduce(torch.mul, mapped)
+        return product.unflatten(1, (self.rank, -1))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from zoo.nn.dropout import Dropout
 from zoo.nn.pooling import gather_steps
 from zoo.stream import Stream, Streams
 
@@ -61,10 +62,8 @@ class Recurrent(nn.Module):
         self.out_width = hidden * (2 if bidirectional else 1)
         widths = [width] + [self.out_width] * (layers - 1)
         self.forwards = nn.ModuleList(_layer(cell, w, hidden) for w in widths)
-        self.backwards = nn.ModuleList(
-            _layer(cell, w, hidden) for w in widths if bidirectional
-        )
-        self.dropout = nn.Dropout(dropout)
+        self.backwards = nn.ModuleList(_layer(cell, w, hidden) for w in widths if bidirectional)
+        self.dropout = Dropout(dropout)
 
     def forward(self, stream: Stream) -> Tensor:
         """[B, T, width] → [B, T, out_width], the forward direction first."""
@@ -86,7 +85,7 @@ class LSTMBank(nn.Module):
 
     def __init__(self, widths: Sequence[int], hidden: Sequence[int], dropout: float = 0.0) -> None:
         super().__init__()
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.sizes, self.out_width = list(hidden), sum(hidden)
         self.inputs = nn.ModuleList(
             nn.Linear(width, 4 * size) for width, size in zip(widths, hidden, strict=True)

@@ -120,7 +120,8 @@ def gradients(build: Build) -> None:
 
 def save_and_load(build: Build) -> None:
     """A new instance that loads the saved state predicts exactly the same."""
-    subject, fresh = _trained(build), build()
+    subject = _trained(build)
+    fresh = build(assets=subject.part.assets())
     state = subject.part.state_dict()
     fresh.part.load_state_dict(load(save({k: v.contiguous().clone() for k, v in state.items()})))
     streams = subject.inputs()

@@ -32,7 +32,13 @@ def _target(head: type[Head]) -> Target:
 class Subject:
     """A freshly built part. An encoder or a head is fed the first modality alone."""
 
-    def __init__(self, cls: Any, options: Mapping[str, Any], modalities: int = 3) -> None:
+    def __init__(
+        self,
+        cls: Any,
+        options: Mapping[str, Any],
+        modalities: int = 3,
+        assets: Mapping[str, str] | None = None,
+    ) -> None:
         self.widths = dict(list(WIDTHS.items())[: modalities if issubclass(cls, Fusion) else 1])
         self.tokens = issubclass(cls, Encoder) and not {"vector", "sequence"} & set(cls.reads)
         if issubclass(cls, Fusion):
@@ -43,7 +49,7 @@ class Subject:
         else:
             arguments = (1 if self.tokens else WIDTHS["text"],)
             self.takes = "vectors" if cls.reads == ("vector",) else "sequences"
-        self.part: Part = cls(*arguments, **options)
+        self.part: Part = cls(*arguments, *([assets] if assets else []), **options)
 
     def noise(self, name: str, batch: int, steps: int) -> Tensor:
         if self.tokens:

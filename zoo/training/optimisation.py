@@ -38,10 +38,16 @@ class Optimiser:
     def __init__(self, model: Model, settings: TrainConfig, steps_per_epoch: int) -> None:
         self.settings, self.steps_per_epoch = settings, steps_per_epoch
         by_rate: dict[float, list[Tensor]] = {}
-        for part in model.parts:
-            trained = [parameter for parameter in part.parameters() if parameter.requires_grad]
-            by_rate.setdefault(part.learning_rate or settings.lr, []).extend(trained)
-        groups = [{"params": p, "lr": rate, "peak": rate} for rate, p in by_rate.items() if p]
+        rates = {
+            parameter: rate
+            for part in model.parts
+            for module, rate in part.learning_rates().items()
+            for parameter in module.parameters()
+        }
+        for parameter in model.parameters():
+            if parameter.requires_grad:
+                by_rate.setdefault(rates.get(parameter, settings.lr), []).append(parameter)
+        groups = [{"params": p, "lr": rate, "peak": rate} for rate, p in by_rate.items()]
         self.inner = _OPTIMISERS[settings.optimizer](groups, weight_decay=settings.weight_decay)
         self.parameters = [parameter for group in by_rate.values() for parameter in group]
         self.averages = [p.detach().clone() for p in self.parameters] if settings.average else []

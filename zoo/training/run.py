@@ -46,7 +46,7 @@ class Run:
 def make_trainer(experiment: Experiment) -> Trainer:
     model = build(experiment).to(choose_device(experiment.config.train.device))
     train, valid = ((experiment.rows[s], experiment.labels(s)) for s in ("train", "valid"))
-    return Trainer(model, model.batcher(experiment.dataset), train, valid)
+    return Trainer(model, model.batcher(experiment.dataset, precompute=True), train, valid)
 
 
 def _provenance(experiment: Experiment, model: Model) -> dict[str, Any]:

@@ -3,7 +3,7 @@ from typing import Annotated
 from torch import nn
 
 from zoo.interfaces import Encoder, Stream
-from zoo.nn import TemporalConv
+from zoo.nn import Dropout, TemporalConv
 from zoo.options import Layers, Rate, Width
 
 
@@ -23,7 +23,7 @@ class CNN(Encoder):
     ) -> None:
         super().__init__()
         self.out_width = hidden
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.layers = nn.ModuleList(
             TemporalConv(hidden if layer else width, hidden, kernel) for layer in range(layers)
         )

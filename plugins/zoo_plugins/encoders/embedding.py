@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import nn
 
 from zoo.interfaces import Encoder, Stream
+from zoo.nn import Dropout
 from zoo.options import Rate, Width
 
 
@@ -31,7 +32,7 @@ class Embedding(Encoder):
         self.out_width, self.buckets = hidden, buckets
         self.table = nn.Embedding(buckets, hidden)
         nn.init.normal_(self.table.weight, std=0.02)  # a word unseen in training stays near zero
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
         return [

@@ -4,7 +4,7 @@ from torch import nn
 
 from zoo.errors import ZooError
 from zoo.interfaces import Encoder, Stream
-from zoo.nn import Recurrent
+from zoo.nn import Dropout, Recurrent
 from zoo.options import Layers, Rate, Width
 
 
@@ -23,7 +23,7 @@ class RecurrentEncoder(Encoder):
         summary: Annotated[Literal["final", "mean", "max"], "which states it is pooled by"] = "max",
     ) -> None:
         super().__init__()
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.recurrent = Recurrent(self.cell, width, hidden, layers, bidirectional, dropout)
         self.project = nn.Linear(self.recurrent.out_width, project) if project else nn.Identity()
         self.out_width = project or self.recurrent.out_width

@@ -3,7 +3,7 @@ from typing import Annotated
 from torch import nn
 
 from zoo.interfaces import Encoder, Stream
-from zoo.nn import TransformerLayer, sinusoids
+from zoo.nn import Dropout, TransformerLayer, sinusoids
 from zoo.options import Layers, Rate, Width
 
 
@@ -22,7 +22,7 @@ class Transformer(Encoder):
         super().__init__()
         self.out_width = hidden
         self.embed = nn.Linear(width, hidden)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.layers = nn.Sequential(
             *(TransformerLayer(hidden, heads, dropout) for _ in range(layers))
         )

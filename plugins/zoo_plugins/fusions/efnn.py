@@ -1,12 +1,12 @@
 from collections.abc import Mapping
 from itertools import combinations
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
 
+from zoo import nn as blocks
 from zoo.interfaces import Fusion, Stream, Streams
-from zoo.nn import TemporalConv, unit
 from zoo.options import Rate, Width
 
 # Steps this close to the peak count as tied, so that rounding cannot move a repeated frame's phase.
@@ -24,9 +24,12 @@ class EFNN(Fusion):
     This is our reading of an incomplete paper, rebuilt from its prose without its equations or
     any public code. The paper does not say how steps become one state. Here each amplitude is
     the maximum over time, and its phase comes from t*_j, the earliest step that reaches it.
+
+    The last four options give the paper's ablations.
     """
 
     takes = "sequences"
+    if_too_large = "Its states grow with a power of `dimension`. Lower that."
 
     def __init__(
         self,
@@ -36,57 +39,77 @@ class EFNN(Fusion):
         measurements: Annotated[Width, "K, the number of measurements and the width of y"] = 128,
         kernel: Annotated[Width, "steps that the convolution spans"] = 3,
         dropout: Annotated[Rate, "dropout on the inputs"] = 0.1,
+        projection: Annotated[Literal["cnn", "gru"], "what reads each sequence"] = "cnn",
+        phase: Annotated[Literal["position", "learned"], "`learned` ignores time"] = "position",
+        joint: Annotated[
+            Literal["entangled", "tensor", "concat"], "pairs with W, or one state of all without"
+        ] = "entangled",
+        readout: Annotated[Literal["measure", "filters"], "`filters` is ReLU(Lin ψ)"] = "measure",
     ) -> None:
         super().__init__()
-        self.out_width, self.dimension = measurements, dimension
-        self.pairs = list(combinations(widths, 2))
-        self.dropout = nn.Dropout(dropout)
-        self.convolutions = nn.ModuleList(
-            TemporalConv(width, dimension, kernel) for width in widths.values()
+        self.out_width, self.dimension, self.joint = measurements, dimension, joint
+        self.pairs, count = list(combinations(widths, 2)), len(widths)
+        sizes = {"entangled": dimension**2, "tensor": dimension**count, "concat": dimension * count}
+        self.size = sizes[joint]
+        self.dropout = blocks.Dropout(dropout)
+        self.projections = nn.ModuleList(
+            blocks.TemporalConv(width, dimension, kernel)
+            if projection == "cnn"
+            else blocks.Recurrent(nn.GRU, width, dimension)
+            for width in widths.values()
         )
+        self.phases = nn.Parameter(torch.randn(count, dimension)) if phase == "learned" else None
         # Complex vectors are stored as their real half followed by their imaginary half.
-        self.entangler = nn.Parameter(torch.randn(2 * dimension**2))
-        self.observables = nn.Parameter(torch.randn(measurements, 2 * dimension**2))
+        self.entangler = nn.Parameter(torch.randn(2 * self.size)) if joint == "entangled" else None
+        self.filters = nn.Linear(2 * self.size, measurements) if readout == "filters" else None
+        if not self.filters:
+            self.observables = nn.Parameter(torch.randn(measurements, 2 * self.size))
 
-    def _prepare(self, convolution: nn.Module, stream: Stream) -> Tensor:
-        """[B, T, D_m] → the modulus and phase of u_m, [B, 2, D]"""
-        activity = convolution(Stream(self.dropout(stream.values), stream.lengths)).relu()
-        activity = activity * stream.mask()
+    def _prepare(self, number: int, stream: Stream) -> Tensor:
+        """[B, T, D_m] → u_m [B, 2·D]; zeros where the modality is absent"""
+        activity = self.projections[number](Stream(self.dropout(stream.values), stream.lengths))
+        activity = activity.relu() * stream.mask()
         peak = activity.amax(dim=1)
+        if self.phases is not None:
+            return blocks.polar(blocks.unit(peak), self.phases[number])
         earliest = (activity >= peak[:, None] - _TIE).to(peak.dtype).argmax(dim=1)
         index = torch.arange(self.dimension, device=peak.device, dtype=peak.dtype)
-        return torch.stack([unit(peak), earliest * 10_000 ** (-index / self.dimension)], dim=1)
+        return blocks.polar(blocks.unit(peak), earliest * 10_000 ** (-index / self.dimension))
 
-    def entangled_states(self, streams: Streams) -> Tensor:
-        """[B, T_m, D_m] each → ψ [B, pairs, 2·D²]; zeros for a pair with an absent modality"""
-        states = {
-            name: self._prepare(convolution, stream)
-            for convolution, (name, stream) in zip(self.convolutions, streams.items(), strict=True)
-        }
-        left = torch.stack([states[m] for m, _ in self.pairs], dim=1)[..., :, None]
-        right = torch.stack([states[n] for _, n in self.pairs], dim=1)[..., None, :]
-        modulus = (left[:, :, 0] * right[:, :, 0]).flatten(2)
-        phase = (left[:, :, 1] + right[:, :, 1]).flatten(2).detach()
-        real, imaginary = modulus * phase.cos(), modulus * phase.sin()
-        w_real, w_imaginary = self.entangler.chunk(2)
+    def joint_states(self, streams: Streams) -> Tensor:
+        """[B, T_m, D_m] each → ψ [B, pairs or 1, 2·size]; zeros for a pair with an absent member"""
+        states = {name: self._prepare(m, s) for m, (name, s) in enumerate(streams.items())}
+        if self.joint == "tensor":
+            factors = [blocks.or_ground_state(states[m], s.present()) for m, s in streams.items()]
+            return blocks.complex_outer_product(factors).unsqueeze(1)
+        if self.entangler is None:
+            halves = torch.cat([state.unflatten(1, (2, -1)) for state in states.values()], dim=2)
+            return blocks.unit(halves.flatten(1)).unsqueeze(1)
+        sides = [
+            torch.stack([states[pair[side]] for pair in self.pairs], dim=1).flatten(0, 1)
+            for side in (0, 1)
+        ]
+        product = blocks.complex_outer_product(sides).unflatten(0, (-1, len(self.pairs)))
+        (real, imaginary), (w_real, w_imaginary) = product.chunk(2, dim=2), self.entangler.chunk(2)
         weighted = [
             w_real * real - w_imaginary * imaginary,
             w_real * imaginary + w_imaginary * real,
         ]
-        return unit(torch.cat(weighted, dim=2))
+        return blocks.unit(torch.cat(weighted, dim=2))
 
     def forward(self, streams: Streams) -> Tensor:
         """[B, T_m, D_m] each → [B, measurements]"""
-        psi = self.entangled_states(streams)
-        real, imaginary = psi.chunk(2, dim=2)
-        # Re⟨o|ψ⟩ is the dot product of o with ψ, and Im⟨o|ψ⟩ that with −iψ.
-        overlaps = torch.stack([psi, torch.cat([imaginary, -real], dim=2)]) @ self.observables.T
-        probabilities = overlaps.square().sum(dim=0) / self.observables.square().sum(dim=1)
-        return probabilities.amax(dim=1) * self.dimension**2
+        psi = self.joint_states(streams)
+        if self.filters:
+            responses: Tensor = self.filters(psi).relu() * (psi != 0).any(dim=2, keepdim=True)
+            return responses.amax(dim=1)
+        return blocks.born_probabilities(psi, self.observables).amax(dim=1) * self.size
 
     def diagnostics(self, streams: Streams) -> dict[str, Tensor]:
         """The Von Neumann entropy of each pair's state, between 0 and log D."""
-        psi = self.entangled_states(streams).unflatten(2, (2, self.dimension, self.dimension))
+        if self.entangler is None:
+            return {}
+        psi = self.joint_states(streams).unflatten(2, (2, self.dimension, self.dimension))
         weights = torch.linalg.svdvals(torch.complex(psi[:, :, 0], psi[:, :, 1])).square()
         entropy = torch.special.entr(weights).sum(dim=2).clamp(min=0)
         entropy = entropy.masked_fill(weights.sum(dim=2) == 0, torch.nan)

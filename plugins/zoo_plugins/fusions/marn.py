@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.interfaces import Fusion, Stream, Streams
-from zoo.nn import LSTMBank, common_lengths, last_step, mlp, scan
+from zoo.nn import LSTMBank, common_lengths, last_step, mlp, readout, scan
 from zoo.options import Rate, Width, per_modality
 
 
@@ -58,7 +58,7 @@ class MARN(Fusion):
         total = self.lstms.out_width
         self.from_code = nn.Linear(total, 4 * total, bias=False)
         self.attention = MultiAttention(sizes, heads, inner, inner_dropout)
-        self.output = nn.Sequential(nn.Linear(2 * total, hidden), nn.ReLU(), nn.Dropout(dropout))
+        self.output = readout(2 * total, hidden, dropout)
 
     def forward(self, streams: Streams) -> Tensor:
         """[B, T, D_m] each → [B, hidden]"""

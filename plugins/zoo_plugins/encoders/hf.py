@@ -1,0 +1,168 @@
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from zoo.errors import ZooError, require_extra
+from zoo.interfaces import Encoder, Stream
+from zoo.nn import Dropout, visible_steps
+from zoo.options import Rate, Width
+
+log = logging.getLogger("zoo")
+
+# Keys of a model's config that can make transformers fetch or run further code.
+_UNSAFE_KEYS = ("auto_map", "quantization_config", "attn_implementation", "experts_implementation")
+
+
+def _without_code(config: Any) -> Any:
+    if not isinstance(config, dict):
+        return config
+    return {
+        k: _without_code(v) for k, v in config.items() if k[:1] != "_" and k not in _UNSAFE_KEYS
+    }
+
+
+def _configuration(text: str, origin: str) -> Any:
+    """Only architectures that transformers itself ships are built."""
+    import transformers
+
+    config = _without_code(json.loads(text))
+    if config.get("model_type") not in transformers.CONFIG_MAPPING:
+        raise ZooError(f"{origin} needs code of its own, and zoo never runs a model's code.")
+    return transformers.AutoConfig.for_model(**config)
+
+
+def _download(model: str) -> tuple[Any, dict[str, str]]:
+    """The pretrained network, and the files that rebuild it and its tokenizer offline."""
+    import transformers
+
+    source = str(Path(model).expanduser()) if model.startswith("~") else model
+    try:
+        config = json.dumps(transformers.PretrainedConfig.get_config_dict(source)[0])
+        if config == "{}":
+            raise OSError("it has no config.json")
+        safe = {"config": _configuration(config, model), "trust_remote_code": False}
+        network = transformers.AutoModel.from_pretrained(source, dtype=torch.float32, **safe)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **safe)
+        facts = {
+            "longest": min(tokenizer.model_max_length, 10**6),
+            "padding": tokenizer.pad_token_id or 0,
+        }
+        assets = {"config": config, "tokenizer": tokenizer.backend_tokenizer.to_str()}
+    except (OSError, ValueError, AttributeError) as error:
+        raise ZooError(
+            f"Cannot load the pretrained model {model!r}: {str(error).splitlines()[0]} Check its "
+            "name or folder and the network, or choose the encoder `embedding`."
+        ) from error
+    return network, assets | {"facts": json.dumps(facts)}
+
+
+def _has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    features = torch.cpu.get_capabilities() if device.type == "cpu" else {}
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+class HuggingFace(Encoder):
+    """A pretrained text encoder from Hugging Face, by name or folder, on raw strings.
+
+    Fine-tuning leaves its word embeddings fixed, and by default shortens training to 6 epochs in
+    batches of 16. Frozen, its features are computed once. The checkpoint holds the network and its
+    tokenizer, so it predicts offline. A model that brings code of its own is refused.
+    """
+
+    reads = ("raw_text",)
+
+    def __init__(
+        self,
+        width: int,
+        assets: Mapping[str, str] | None = None,
+        *,
+        model: Annotated[
+            str, "a name on the Hugging Face hub, or a folder"
+        ] = "FacebookAI/roberta-base",
+        frozen: Annotated[bool, "keep the pretrained weights as they are"] = False,
+        lr: Annotated[float, Field(gt=0), "peak learning rate of the pretrained weights"] = 2e-5,
+        project: Annotated[Width | None, "map its states linearly to this width"] = 64,
+        dropout: Annotated[Rate, "dropout on its states"] = 0.1,
+        max_tokens: Annotated[
+            Width | None, "cut longer texts; by default the model's limit"
+        ] = None,
+        precision: Annotated[
+            Literal["auto", "float32"], "`auto` fine-tunes in bfloat16 where that is fast"
+        ] = "auto",
+    ) -> None:
+        super().__init__()
+        transformers = require_extra("transformers", "text", "The encoder `hf`")
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        if assets:
+            config = _configuration(assets["config"], "The checkpoint's text encoder")
+            network = transformers.AutoModel.from_config(
+                config, dtype=torch.float32, trust_remote_code=False
+            )
+        else:
+            network, assets = _download(model)
+        self._assets, facts, config = dict(assets), json.loads(assets["facts"]), network.config
+        self.network = network.get_encoder() if config.is_encoder_decoder else network
+        if getattr(self.network, "pooler", None) is not None:
+            self.network.pooler = None  # unused, and often not pretrained
+        self.network.requires_grad_(not frozen).train(not frozen)
+        self.network.get_input_embeddings().requires_grad_(False)
+        self.precomputes, self.lr, self.precision = frozen, lr, precision
+        # Some models reserve two of their positions.
+        positions = getattr(config, "max_position_embeddings", 10**6)
+        limit = facts["longest"] if facts["longest"] <= positions else positions - 2
+        self.max_tokens, self.padding = min(max_tokens or limit, limit), facts["padding"]
+        self.dropout = Dropout(dropout)
+        self.project = nn.Linear(config.hidden_size, project) if project else nn.Identity()
+        self.out_width = project or config.hidden_size
+
+    @classmethod
+    def training_defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        fine_tuning = {"epochs": 6, "batch_size": 16, "lr": 1e-3, "schedule": "linear"}
+        return (
+            {}
+            if options["frozen"]
+            else fine_tuning | {"warmup": 0.1, "average": 0, "group_by_length": 32}
+        )
+
+    def assets(self) -> dict[str, str]:
+        return self._assets
+
+    def learning_rates(self) -> dict[nn.Module, float]:
+        return {self.network: self.lr}
+
+    def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_str(self._assets["tokenizer"])
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(self.max_tokens)
+        encodings = tokenizer.encode_batch(list(texts))
+        if cut := sum(bool(encoding.overflowing) for encoding in encodings):
+            log.warning("%d text(s) are cut to their first %d tokens.", cut, self.max_tokens)
+        return [encoding.ids for encoding in encodings]
+
+    def precompute(self, stream: Stream) -> Stream:
+        """token ids [B, T, 1] → the network's states [B, T, its width]"""
+        ids = stream.values.masked_fill(~stream.mask(), self.padding)[:, :, 0]
+        tuning = self.training and not self.precomputes
+        halve = tuning and self.precision == "auto" and _has_fast_bfloat16(ids.device)
+        self.network.train(tuning)
+        with torch.autocast(ids.device.type, torch.bfloat16, enabled=halve):
+            states: Tensor = self.network(
+                input_ids=ids, attention_mask=visible_steps(stream)[:, 0]
+            )[0]
+        return Stream(states.float(), stream.lengths)
+
+    def forward(self, stream: Stream) -> Stream:
+        """token ids [B, T, 1], or their precomputed states → [B, T, out_width]"""
+        values, lengths = stream if stream.values.is_floating_point() else self.precompute(stream)
+        return Stream(self.project(self.dropout(values)), lengths)
