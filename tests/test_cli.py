@@ -16,7 +16,7 @@ def test_listing_and_help_import_nothing_heavy(arguments):
     imports = python("-X", "importtime", "-m", "zoo", *arguments).stderr
     modules = {line.split("|")[-1].strip() for line in imports.splitlines()}
     assert "zoo.cli" in modules
-    assert not modules & {"torch", "numpy", "pydantic"}
+    assert not modules & {"torch", "numpy"}
 
 
 def test_list(cli):

@@ -49,7 +49,7 @@ def _views(facts: dict[str, Any]) -> list[RenderableType]:
             name,
             m["kind"].replace("_", " "),
             m["width"],
-            "{min}–{max}, mean {mean:.1f}".format(**m["lengths"])
+            "{min}–{max} ({mean:.1f})".format(**m["lengths"])
             if m["lengths"]["max"] > 1
             else m["lengths"]["max"] * "1",
             m["padding"],
@@ -59,7 +59,11 @@ def _views(facts: dict[str, Any]) -> list[RenderableType]:
         for name, m in facts["modalities"].items()
     ]
     views.append(
-        table("", ["modality", "kind", "width", "steps", "padding", "absent", "non-finite"], rows)
+        table(
+            "",
+            ["modality", "kind", "width", "steps (mean)", "padding", "absent", "non-finite"],
+            rows,
+        )
     )
     lists: dict[tuple[str, ...], list[Any]] = {
         ("label", "distribution", "missing"): [

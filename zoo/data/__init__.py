@@ -1,7 +1,7 @@
 """What a data set plugin needs. Nothing here imports torch."""
 
 from zoo.data.dataset import Dataset, LabelSet, as_column, as_strings, split_name
-from zoo.data.modality import InputKind, Modality
+from zoo.data.modality import InputKind, Modality, as_float32
 from zoo.data.padding import Side, unpad
 from zoo.data.reader import Reader, Source
 from zoo.data.store import open_dataset, write_dataset
@@ -17,6 +17,7 @@ __all__ = [
     "Side",
     "Source",
     "as_column",
+    "as_float32",
     "as_strings",
     "open_dataset",
     "split_name",

@@ -35,7 +35,7 @@ def recall(source: Source) -> tuple[Dataset, dict[str, Any]] | None:
     return None
 
 
-def remember(source: Source, reader: Reader, dataset: Dataset, **settings: Any) -> Dataset:
+def remember(source: Source, reader: Reader, dataset: Dataset, /, **settings: Any) -> Dataset:
     """Cache a data set, and return it as mapped from the cache."""
     for folder in (Path(inspect.getfile(type(reader))).parent, Path(__file__).parent):
         for module in folder.glob("*.py"):  # a changed reader may read differently

@@ -129,10 +129,10 @@ class Dataset:
 
     def labels(self, names: Sequence[str], rows: Array | slice = slice(None)) -> dict[str, Array]:
         if not self.columns:
-            raise ZooError("The data has no labels. Add them under the name `label`.")
+            raise ZooError(f"The data has no labels ({listing(names)}), or uses them as input.")
         for name in names:
             if name not in self.columns:
-                raise unknown("target", name, self.columns)
+                raise unknown("target", name, self.columns, " An input cannot be a target too.")
         return {name: self.columns[name][rows] for name in names}
 
     def label_set(

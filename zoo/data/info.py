@@ -75,6 +75,8 @@ def warnings_about(dataset: Dataset) -> list[str]:
         found.append(f"{len(dataset.dropped):,} sample(s) were dropped; `zoo data info` says why.")
     if dataset.split is not None and (unused := int((dataset.split == "").sum())):
         found.append(f"{unused:,} row(s) have no split, so they are not trained on or scored.")
+    if repeated := [sample for sample, count in Counter(dataset.ids).items() if count > 1]:
+        found.append(f"{len(repeated):,} id(s) occur more than once ({listing(repeated, 3)}).")
     for what, keys in (("id", dataset.ids), ("group", dataset.groups)):
         if shared := overlaps(keys, dataset.split):
             found.append(

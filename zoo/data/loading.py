@@ -57,6 +57,8 @@ def _readers(catalog: Catalog) -> dict[str, type[Reader]]:
 
 
 def _describe(source: Source) -> str:
+    if source.description:
+        return source.description
     if source.content is not None:
         return f"a {type(source.content).__name__}"
     if source.path.is_dir():

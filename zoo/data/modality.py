@@ -89,6 +89,19 @@ class Modality:
         present = np.array([bool(text.strip()) for text in texts], dtype=bool)
         return cls("raw_text", np.array(texts, dtype=object)[present], present.astype(np.int64))
 
+    @classmethod
+    def concatenate(cls, name: str, pieces: Sequence["Modality"]) -> "Modality":
+        filled = [piece for piece in pieces if len(piece.values)] or pieces[:1]
+        if len(forms := {(piece.kind, piece.width) for piece in filled}) > 1:
+            raise ZooError(f"The parts of {name} differ in kind or width: {sorted(forms)}.")
+        sides = {piece.padding for piece in pieces} - {"none"}
+        return cls(
+            filled[0].kind,
+            np.concatenate([piece.values for piece in filled]),
+            np.concatenate([piece.lengths for piece in pieces]),
+            "both" if len(sides) > 1 else next(iter(sides), "none"),
+        )
+
     def __len__(self) -> int:
         return len(self.lengths)
 

@@ -11,48 +11,32 @@ from zoo.target import Array
 
 Side = Literal["end", "front", "both"]
 
+_OPPOSITE: dict[Side, Side] = {"end": "front", "front": "end", "both": "both"}
 # Aligned modalities may differ by this many zero rows: unknown words, or special tokens.
 _SLACK = 2
 _BLOCK_VALUES = 2**22
 
 
 def _span(used: Array, side: Side) -> Array:
-    """used [N, T] → [N, T], true from the first real step to the last."""
+    """used [N, T] → [N, T], true at all but the unused steps on the padded side."""
     started = np.logical_or.accumulate(used, axis=1)
     unfinished = np.logical_or.accumulate(used[:, ::-1], axis=1)[:, ::-1]
     return np.asarray({"end": unfinished, "front": started, "both": started & unfinished}[side])
 
 
-def _detect_side(used: Mapping[str, Array]) -> Side:
-    """The end, unless no sample ends in zeros and most begin with several."""
-    samples = [steps[steps.any(axis=1)] for steps in used.values()]
-    leading = np.concatenate([steps.argmax(axis=1) for steps in samples])
-    ending = np.concatenate([steps[:, -1] for steps in samples])
-    return "front" if len(ending) and ending.mean() > 0.9 and np.median(leading) > 1 else "end"
-
-
-def _look_aligned(spans: Mapping[str, Array]) -> bool:
-    lengths = np.stack([span.sum(axis=1) for span in spans.values()])
-    shortest = np.where(lengths > 0, lengths, lengths.max()).min(axis=0)
-    comparable = (lengths > 0).sum(axis=0) > 1
-    return bool(
-        ((lengths.max(axis=0) - shortest > _SLACK) & comparable).sum() <= comparable.sum() / 2
+def _detect_side(used: list[Array], usual: Side) -> Side:
+    """The usual side, unless the zero rows are clearly on the other."""
+    present = [steps[steps.any(axis=1)] for steps in used]
+    here, there = (
+        sum((~_span(p, side)).sum() for p in present) for side in (usual, _OPPOSITE[usual])
     )
+    return _OPPOSITE[usual] if there > max(3 * here, sum(map(len, present))) else usual
 
 
-def _compact(array: Array, real: Array, side: str) -> Modality:
-    lengths = real.sum(axis=1)
-    steps, filled = np.empty((lengths.sum(), array.shape[2]), dtype=np.float32), 0
-    size = max(1, _BLOCK_VALUES // max(1, array[:1].size))
-    for start in range(0, len(array), size):
-        block = as_float32(array[start : start + size][real[start : start + size]])
-        steps[filled : filled + len(block)] = block
-        filled += len(block)
-    return Modality.from_steps(steps, lengths, "none" if real.all() else side)
-
-
-def _stated_span(name: str, array: Array, lengths: Any, side: Side) -> Array:
-    lengths, (count, steps, _) = np.asarray(lengths), array.shape
+def _stated_span(name: str, used: Array, lengths: Array, side: Side | None) -> Array:
+    if lengths.shape == used.shape and lengths.dtype == bool:
+        return lengths
+    count, steps = used.shape
     if lengths.shape != (count,):
         raise ZooError(f"{name} has {count:,} samples, but its lengths have shape {lengths.shape}.")
     if not np.isin(lengths, np.arange(steps + 1)).all():
@@ -61,41 +45,58 @@ def _stated_span(name: str, array: Array, lengths: Any, side: Side) -> Array:
             f"but they run from {lengths.min()} to {lengths.max()}."
         )
     span: Array = np.arange(steps) < lengths[:, None]
-    return span[:, ::-1] if side == "front" else span
+    only_fits_front = (used & ~span).any() and not (used & ~span[:, ::-1]).any()
+    return span[:, ::-1] if side == "front" or (side is None and only_fits_front) else span
+
+
+def _look_aligned(spans: Mapping[str, Array]) -> bool:
+    lengths = np.stack([span.sum(axis=1) for span in spans.values()])
+    shortest = np.where(lengths > 0, lengths, lengths.max()).min(axis=0)
+    differences = (lengths.max(axis=0) - shortest)[(lengths > 0).sum(axis=0) > 1]
+    return not len(differences) or bool(np.median(differences) <= _SLACK)
+
+
+def _compact(array: Array, real: Array) -> Modality:
+    lengths = real.sum(axis=1)
+    steps, filled = np.empty((lengths.sum(), array.shape[2]), dtype=np.float32), 0
+    size = max(1, _BLOCK_VALUES // array[0].size)
+    for start in range(0, len(array), size):
+        block = as_float32(array[start : start + size][real[start : start + size]])
+        steps[filled : filled + len(block)] = block
+        filled += len(block)
+    front, end = (not real[lengths > 0, edge].all() for edge in (0, -1))
+    return Modality.from_steps(steps, lengths, ["none", "front", "end", "both"][front + 2 * end])
 
 
 def unpad(
     arrays: Mapping[str, Array],
-    side: Side | None = None,
     lengths: Mapping[str, Any] | None = None,
+    *,
+    side: Side | None = None,
+    usual: Side = "end",
     aligned: bool | None = None,
 ) -> dict[str, Modality]:
-    """Turn padded [N, T, D] arrays into modalities. `side` is detected if it is not given.
+    """Turn padded [N, T, D] arrays into modalities. `lengths` holds counts [N] or masks [N, T].
 
-    Without stated `lengths`, an all-zero sequence is absent, and zero rows on the padded side
-    are padding. Aligned arrays share one span for each sample, since an unknown word is a zero
-    row too. They count as aligned if they have one T and their spans mostly agree.
+    Without them, an all-zero sequence is absent, and zero rows on the padded side are padding.
+    That side is `side` if given, and else the layout's `usual` one unless the zeros say otherwise.
+    Aligned arrays share one span for each sample, since an unknown word is a zero row too. They
+    count as aligned if they have one T and their spans mostly agree.
     """
-    lengths = lengths or {}
+    stated = {name: np.asarray(v) for name, v in (lengths or {}).items() if name in arrays}
     for name, array in arrays.items():
         if array.ndim != 3 or 0 in array.shape or array.dtype.kind not in "biuf":
             raise ZooError(
                 f"{name} must hold numbers as [samples, steps, width], "
                 f"but it holds {array.dtype.name} with shape {array.shape}."
             )
-    if not arrays:
-        return {}
     used = {name: np.asarray(array.any(axis=2)) for name, array in arrays.items()}
-    side = side or _detect_side(used)
-    spans = {
-        name: _stated_span(name, array, lengths[name], side)
-        if name in lengths
-        else _span(used[name], side)
-        for name, array in arrays.items()
-    }
+    spans = {name: _stated_span(name, used[name], stated[name], side) for name in stated}
+    inferred = [name for name in arrays if name not in stated]
+    side = side or _detect_side([used[name] for name in inferred], usual)
+    spans |= {name: _span(used[name], side) for name in inferred}
     one_axis = len({span.shape for span in spans.values()}) == 1
     if one_axis and (_look_aligned(spans) if aligned is None else aligned):
         shared = _span(np.logical_or.reduce(list(spans.values())), side)
-        for name in spans.keys() - lengths.keys():
-            spans[name] = shared & used[name].any(axis=1, keepdims=True)
-    return {name: _compact(array, spans[name], side) for name, array in arrays.items()}
+        spans |= {name: shared & used[name].any(axis=1, keepdims=True) for name in inferred}
+    return {name: _compact(array, spans[name]) for name, array in arrays.items()}

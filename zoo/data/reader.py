@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar, cast
 
 from zoo.data.dataset import Dataset
+from zoo.errors import ZooError
 
 T = TypeVar("T")
 
@@ -23,13 +24,15 @@ def stamp(path: Path) -> list[int] | None:
 class Source:
     """What the user gave as data: a file or a folder (`path`), or an object (`content`).
 
-    `aligned` is the config's `data.aligned`, to pass on to `unpad`.
+    `aligned` is the config's `data.aligned`, to pass on to `unpad`. A reader that has looked
+    inside may set `description`, for the message in case no reader claims it.
     """
 
     def __init__(
         self, path: Path | None = None, content: Any = None, aligned: bool | None = None
     ) -> None:
         self._path, self.content, self.aligned = path, content, aligned
+        self.description = ""
         self.stamps: dict[str, list[int] | None] = {}
         self._parsed: dict[object, Any] = {}
         if path:
@@ -58,11 +61,17 @@ class Source:
         inside = sorted(self._path.iterdir()) if self._path and self._path.is_dir() else []
         return [self.watch(p) for p in inside if p.is_file() and not p.name.startswith(".")]
 
-    def parse(self, parser: Callable[[Path], T]) -> T:
-        """Run `parser` on the path once, however many readers ask."""
-        if parser not in self._parsed:
-            self._parsed[parser] = parser(self.path)
-        return cast(T, self._parsed[parser])
+    def parse(self, parser: Callable[[Path], T], path: Path | None = None) -> T:
+        """Run `parser` on the source, or on `path` within it, once however many readers ask."""
+        key = (parser, path or self.path)
+        if key not in self._parsed:
+            try:
+                self._parsed[key] = parser(key[1])
+            except ZooError as error:
+                self._parsed[key] = error
+        if isinstance(result := self._parsed[key], ZooError):
+            raise result
+        return cast(T, result)
 
     def watch(self, path: Path) -> Path:
         """Declare a further file that the result depends on, so that the cache follows it."""

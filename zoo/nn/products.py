@@ -30,7 +30,7 @@ def complex_outer_product(factors: Sequence[Tensor]) -> Tensor:
     """As `outer_product`, for complex vectors stored as their real half, then their imaginary."""
     product = factors[0]
     for factor in factors[1:]:
-        # (a + ib)(c + id): a real part from [a, b]·[c, −d], and an imaginary one from [a, b]·[d, c].
+        # (a + ib)(c + id): the real part is [a, b]·[c, −d], and the imaginary one [a, b]·[d, c].
         real, imaginary = factor.chunk(2, dim=1)
         right = torch.stack([real, -imaginary, imaginary, real], dim=1).unflatten(1, (2, 2))
         product = (product.unflatten(1, (2, -1)).transpose(1, 2).unsqueeze(1) @ right).flatten(1)
@@ -51,7 +51,7 @@ def polar(modulus: Tensor, phase: Tensor) -> Tensor:
 
 
 def or_ground_state(state: Tensor, present: Tensor) -> Tensor:
-    """[..., D], with (1, 0, ..., 0) where not `present`, so that a product keeps its other factors."""
+    """[..., D], with (1, 0, ..., 0) where not `present`, so a product keeps its other factors."""
     return torch.where(present, state, torch.arange(state.shape[-1], device=state.device) == 0)
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from zoo.checkpoint import load
+from zoo.config import DataConfig
 from zoo.data.loading import DataSource, data_options
 from zoo.errors import ZooError, listing
 from zoo.files import PathLike
@@ -15,6 +16,7 @@ from zoo.interfaces import Head
 from zoo.metrics import Scores
 from zoo.model import INFERENCE_BATCH, Model
 from zoo.new_data import select_rows
+from zoo.options import validate
 from zoo.predictions import Predictions
 from zoo.target import Array, has_label
 from zoo.training.devices import choose_device
@@ -53,8 +55,10 @@ def evaluate(
     model = _model(saved, device)
     target = model.head.target
     dataset, rows, split = select_rows(model, data, split, overrides)
-    names = data_options(overrides).get("targets", target.names)
-    names = names.split(",") if isinstance(names, str) else list(map(str, names))
+    names = validate(DataConfig, data_options(overrides), "data").targets or list(target.names)
+    own = dataset.label_sets[0].columns if dataset.label_sets else ()
+    if len(own) == 1 and "label" in (*own, *names) and not set(names) <= dataset.columns.keys():
+        names = list(own)  # one layout's plain `label` is another's named target
     if len(names) != len(target.names):
         raise ZooError(f"The model predicts {listing(target.names)}; give as many data.targets.")
     labelled = has_label(dataset.labels(names, rows))

@@ -8,7 +8,18 @@ from typing import IO, Annotated, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from zoo.data import Array, Dataset, LabelSet, Modality, Reader, Side, Source, as_strings, unpad
+from zoo.data import (
+    Array,
+    Dataset,
+    LabelSet,
+    Modality,
+    Reader,
+    Side,
+    Source,
+    as_strings,
+    split_name,
+    unpad,
+)
 from zoo.errors import ZooError, listing
 from zoo.memory import require_memory
 from zoo_plugins.datasets.unpickling import unpickle
@@ -102,7 +113,10 @@ class Npz(Reader):
     @classmethod
     def recognises(cls, source: Source) -> bool:
         if isinstance(source.content, Mapping):
-            return not any(isinstance(value, Mapping) for value in source.content.values())
+            nested = (
+                isinstance(v, Mapping) or split_name(str(k)) for k, v in source.content.items()
+            )
+            return not any(nested)
         return source.head.startswith(b"PK") and source.parse(_read_archive) is not None
 
     def read(self, source: Source) -> Dataset:
@@ -123,7 +137,9 @@ class Npz(Reader):
         ]
         arrays = {key: array for key, array in arrays.items() if array.ndim}
         padded = {name: array for name, array in arrays.items() if array.ndim > 2}
-        found: dict[str, Modality | None] = {**unpad(padded, self.padding, lengths, source.aligned)}
+        found: dict[str, Modality | None] = {
+            **unpad(padded, lengths, side=self.padding, aligned=source.aligned)
+        }
         for name in arrays.keys() - padded.keys():
             try:
                 found[name] = _unpadded(name, arrays[name], lengths.get(name))

@@ -13,7 +13,7 @@ from zoo.options import Rate, Width
 
 
 def _best_window(probabilities: Tensor, weights: Tensor, real: Tensor, size: int) -> Tensor:
-    """probabilities [B, T, K], weights and real [B, T, 1] → the largest mixture of a window, [B, K]"""
+    """probabilities [B, T, K], weights and real [B, T, 1] → the best window's mixture [B, K]"""
     steps, margins = real.shape[1], (0, 0, (size - 1) // 2, size // 2)
 
     def shifted(values: Tensor, fill: float) -> list[Tensor]:

@@ -1,0 +1,132 @@
+"""The files of a CMU SDK folder: what each holds, its part in the data set, and the folds."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo.data import Source, as_strings, split_name
+from zoo.errors import ZooError, listing, unknown
+from zoo_plugins.datasets import hdf5
+from zoo_plugins.datasets.intervals import Timed
+
+# For each modality, the names of its feature sets, the usual choice first.
+_FEATURE_SETS = {
+    "text": ("wordvectors", "glove", "bert", "text", "language"),
+    "audio": ("covarep", "coavarep", "opensmile", "audio", "acoustic"),
+    "vision": ("facet42", "facet", "openface", "visual", "vision", "video"),
+}
+
+
+def is_csd(path: Path) -> bool:
+    if not hdf5.is_hdf5(path):
+        return False
+    with hdf5.opened(path) as file:
+        root = next(iter(file.values()), None)
+        return hasattr(root, "keys") and hasattr(root.get("data"), "keys")  # type: ignore[union-attr]
+
+
+def _number(entry: str) -> list[int]:
+    return [int(k) for k in re.findall(r"\[(\d+)\]", entry)]
+
+
+class Sequence:
+    """One open .csd file, read a video at a time."""
+
+    def __init__(self, path: Path, file: Any) -> None:
+        root_name, self.root = next(iter(file.items()))
+        self.path, self.data = path, self.root["data"]
+        self.names = re.sub(r"[^a-z0-9]", "", f"{root_name} {path.stem}".lower())
+        self.entries: dict[str, list[str]] = defaultdict(list)
+        for entry in sorted(self.data, key=_number):
+            self.entries[entry.partition("[")[0]].append(entry)
+        if not self.entries:
+            raise ZooError(f"{path.name} has no entries.")
+        features = next(
+            (f for e in self.data.values() if (f := e["features"]).size), np.zeros((0, 1))
+        )
+        self.is_words, self.width = features.dtype.kind in "OS", int(np.prod(features.shape[1:]))
+
+    def metadata(self, key: str) -> Any:
+        node = self.root.get(f"metadata/{key}")
+        text = "" if node is None else as_strings(np.ravel(hdf5.read_array(node)))[0]
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+        return text
+
+    def entry(self, name: str) -> Timed:
+        features, intervals = (hdf5.read_array(self.data[name][key]) for key in Timed._fields)
+        if features.size != len(features) * self.width or intervals.size != 2 * len(features):
+            raise ZooError(
+                f"In {self.path.name}, {name} has features {features.shape} and intervals "
+                f"{intervals.shape}, where (T, {self.width}) and (T, 2) are expected."
+            )
+        return Timed(features.reshape(-1, self.width), intervals.reshape(-1, 2).astype(np.float64))
+
+    def video(self, video: str) -> Timed:
+        """All of a video's rows, sorted by start."""
+        pieces = [self.entry(name) for name in self.entries[video]]
+        if len(pieces) == 1:
+            return pieces[0].in_order()
+        merged = Timed(*map(np.concatenate, zip(*pieces, strict=True)))
+        # Segments that overlap each hold a copy of the rows that they share.
+        return merged.take(np.unique(merged.intervals, axis=0, return_index=True)[1])
+
+
+def choose_features(
+    sequences: list[Sequence], chosen: Mapping[str, str] | None
+) -> dict[str, Sequence]:
+    """One file for each known modality, and each unknown feature set as a modality of its own."""
+    by_file = {sequence.path.name: sequence for sequence in sequences}
+    if chosen:
+        for file in set(chosen.values()) - by_file.keys():
+            raise unknown("feature file in data.files:", file, by_file)
+        return {name: by_file[file] for name, file in chosen.items()}
+    features, others = {}, list(sequences)
+    for modality, names in _FEATURE_SETS.items():
+        fitting = [sequence for name in names for sequence in others if name in sequence.names]
+        features |= {modality: fitting[0]} if fitting else {}
+        others = [sequence for sequence in others if sequence not in fitting]
+    return features | {sequence.path.stem: sequence for sequence in others}
+
+
+def _fold_sets(path: Path) -> list[dict[str, str]]:
+    """Each set of folds in a JSON file, as the split of each video."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ZooError(f"{path} is not valid JSON ({error}).") from error
+    sets = []
+    for folds in [content, *content.values()] if isinstance(content, dict) else []:
+        named = folds.items() if isinstance(folds, dict) else ()
+        pairs = {(str(v), s) for key, videos in named if (s := split_name(key)) for v in videos}
+        if len(dict(pairs)) < len(pairs):
+            twice = sorted(video for video, split in pairs - dict(pairs).items())
+            raise ZooError(f"In {path.name}, {listing(twice, 5)} is in more than one fold.")
+        sets += [dict(pairs)] if pairs else []
+    return sets
+
+
+def find_folds(source: Source, given: str | None, videos: Collection[str]) -> dict[str, str] | None:
+    """From the given file or one in the folder, the set of folds that best matches the videos."""
+    paths = [path for path in source.files if path.suffix.lower() == ".json"]
+    if given:
+        beside = source.path / given
+        paths = [source.watch(beside if beside.exists() else Path(given).expanduser())]
+    sets = [folds for path in paths for folds in _fold_sets(path)]
+    best = max(sets, key=lambda folds: len(folds.keys() & videos), default={})
+    if best.keys() & videos:
+        return best
+    if given:
+        raise ZooError(f"{given} has no train, valid and test lists with any of these videos.")
+    ordered = sorted(videos)
+    if len(ordered) == 93 and (ordered[52], ordered[61]) == ("WKA5OygbEKI", "c5xsKMxpXnc"):
+        return dict(
+            zip(ordered, ["train"] * 52 + ["valid"] * 10 + ["test"] * 31, strict=True)
+        )  # MOSI
+    return None
