@@ -23,7 +23,7 @@ VARIANTS = [
     ("encoder", "mlp", {"batch_norm": True}),
     ("encoder", "mlp", {"batch_norm": True, "pool": "mean"}),
     ("encoder", "cnn", {"kernel": 4, "layers": 2}),
-    ("fusion", "lmf", {"rank": 1, "init": "authors"}),
+    ("fusion", "lmf", {"rank": 1}),
     ("fusion", "hoidp", {"ranks": 1}),
     ("head", "regression", {"bounds": [-3, 3], "loss": "huber"}),
 ]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn import metrics as sk
 
 from zoo import metrics
 from zoo.target import Target
@@ -57,11 +58,16 @@ def test_always_answering_absent_is_shown_up():
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=30))
-def test_class_scores_match_counting(pairs):
+def test_class_scores_match_scikit_learn(pairs):
     y, p = np.array(pairs).T
-    f1 = sum(
-        (y == c).mean() * 2 * ((y == c) & (p == c)).sum() / ((y == c).sum() + (p == c).sum())
-        for c in set(y)
-    )
     scores = metrics.score(Target("classification", ("y",), tuple("abcd")), y, np.eye(4)[p])
-    assert (scores["accuracy"], scores["f1"]) == pytest.approx(((y == p).mean(), f1))
+    assert scores["accuracy"] == sk.accuracy_score(y, p)
+    assert scores["f1"] == pytest.approx(sk.f1_score(y, p, average="weighted"))
+    assert scores["f1_macro"] == pytest.approx(sk.f1_score(y, p, average="macro"))
+    recall = sk.recall_score(y, p, labels=np.unique(y), average="macro")
+    assert scores["balanced_accuracy"] == pytest.approx(recall)
+    truth, guess = (np.stack([a % 2, a // 2], axis=1) for a in (y, p))
+    scores = metrics.score(Target("multilabel", ("a", "b")), truth, guess)
+    for average in ("micro", "macro"):
+        expected = sk.f1_score(truth, guess, average=average, zero_division=0)
+        assert scores[f"f1_{average}"] == pytest.approx(expected)

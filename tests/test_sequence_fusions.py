@@ -26,7 +26,7 @@ def aligned(widths):
 
 
 def lstm_step(bank, m, x, h, c, extra=0):
-    gates = bank.inputs[m](x).view(4, -1) + h @ bank.recurrent[m] + extra
+    gates = (bank.inputs[m](x) + h @ bank.recurrent[m]).view(4, -1) + extra
     c = gates[1].sigmoid() * c + gates[0].sigmoid() * gates[3].tanh()
     return gates[2].sigmoid() * c.tanh(), c
 
@@ -72,8 +72,9 @@ def plain_marn(fusion, sample):
     return fusion.output(torch.cat([k, *h]))
 
 
-def test_mfn(widths):
-    sizes = {name: 2 + number for number, name in enumerate(widths)}
+@pytest.mark.parametrize("size", [2, 100])
+def test_mfn(widths, size):
+    sizes = {name: size + number for number, name in enumerate(widths)}
     fusion = MFN(widths, cells=sizes, memory=5, inner=4, hidden=9)
     assert_matches_plain(fusion, plain_mfn, aligned(widths))
 
@@ -91,7 +92,7 @@ def as_complex(pairs):
 def plain_states(fusion, sample):
     """ψ for each pair of modalities that the sample has, in complex arithmetic."""
     size, states = fusion.dimension, []
-    for convolution, x in zip(fusion.convolutions, sample, strict=True):
+    for convolution, x in zip(fusion.projections, sample, strict=True):
         if len(x):
             weight, bias = convolution.conv.weight, convolution.conv.bias
             padded = torch.cat([0 * x[:1], x, 0 * x[:1]])

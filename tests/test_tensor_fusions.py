@@ -32,6 +32,11 @@ def dense_tensors(streams):
     return torch.stack([outer([torch.cat([z.new_ones(1), z]) for z in zs]) for zs in samples])
 
 
+def read_densely(network, tensors):
+    hidden = tensors.flatten(1) @ network.weight.flatten(0, 1) + network.bias
+    return network.second(hidden.relu()).relu()
+
+
 def inputs(widths, batch=3):
     return {name: stream([1] * batch, width) for name, width in widths.items()}
 
@@ -39,18 +44,19 @@ def inputs(widths, batch=3):
 @given(widths_of)
 def test_tfn_reads_the_dense_tensor(widths):
     fusion, streams = TFN(widths).double().eval(), inputs(widths)
-    assert_close(fusion(streams), fusion.dense(dense_tensors(streams).flatten(1)))
+    assert_close(fusion(streams), read_densely(fusion.dense, dense_tensors(streams)))
 
 
-@given(widths_of, st.integers(1, 3), st.sampled_from(["unit", "authors"]))
-def test_lmf_equals_its_dense_expansion_in_values_and_gradients(widths, rank, init):
-    fusion, streams = LMF(widths, rank=rank, hidden=2, init=init).double().eval(), inputs(widths)
+@given(widths_of, st.integers(1, 3))
+def test_lmf_equals_its_dense_expansion_in_values_and_gradients(widths, rank):
+    fusion, streams = LMF(widths, rank=rank, hidden=2).double().eval(), inputs(widths)
+    factors = [
+        torch.cat([f.bias[:, None], f.weight], dim=1).view(rank, 2, -1)
+        for f in fusion.product.factors
+    ]
     weight = torch.stack(
         [
-            sum(
-                w * outer([a[:, r, o] for a in fusion.factors])
-                for r, w in enumerate(fusion.rank_weights)
-            )
+            sum(w * outer([a[r, o] for a in factors]) for r, w in enumerate(fusion.rank_weights))
             for o in range(2)
         ]
     )
@@ -90,12 +96,15 @@ def test_hoidp_projects_the_dense_tensor(widths, rank):
     for factor, width in zip(fusion.factors, widths.values(), strict=True):
         assert_close(factor.T @ factor, torch.eye(min(rank, width + 1)).double())
         core = torch.tensordot(core, factor, dims=([1], [0]))
-    assert_close(fusion(streams), fusion.dense(core.flatten(1)))
+    assert_close(fusion(streams), read_densely(fusion.dense, core))
 
 
 def test_a_refit_finds_the_hooi_subspace_and_keeps_the_previous_basis():
     widths = {"a": 6, "b": 5}
-    fusion, streams = HOIDP(widths, ranks={"a": 3, "b": 2}).double().eval(), inputs(widths, 50)
+    fusion, streams = (
+        HOIDP(widths, ranks={"a": 3, "b": 2}, tolerance=1e-8).double().eval(),
+        inputs(widths, 50),
+    )
     fusion.refit([streams])
     samples = [torch.cat([torch.ones(50, 1), s.values[:, 0]], dim=1) for s in streams.values()]
     for u, v in zip(fusion.factors, hooi(samples, [3, 2]), strict=True):

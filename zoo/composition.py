@@ -9,6 +9,7 @@ import torch
 from zoo.budget import Budget
 from zoo.catalog import Catalog, default_catalog
 from zoo.config import Choice, Config
+from zoo.cpu import without_denormals
 from zoo.data.loading import DataSource
 from zoo.data.splits import SavedSplit
 from zoo.errors import ZooError, listing
@@ -25,14 +26,10 @@ INTERFACES: dict[str, type[Part]] = {"encoder": Encoder, "fusion": Fusion, "head
 
 
 @contextmanager
-def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Seed torch for a block, and leave the caller's random state as it was."""
-    gpus = [device] if device and device.type == "cuda" else []
-    with torch.random.fork_rng(gpus):
+    with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(seed)
         yield
 
 
@@ -74,7 +71,7 @@ def assemble(
         saved = (assets[place],) if place in assets else ()
         return build_part(kind, choice, arguments + saved, catalog)
 
-    with seeded(config.train.seed), budget:
+    with without_denormals(), seeded(config.train.seed), budget:
         encoders: dict[str, Encoder] = {}
         for name, spec in inputs.items():
             choice = config.model.encoders[name]

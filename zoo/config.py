@@ -121,9 +121,13 @@ class TrainConfig(Schema):
         description="the validation score that selects the checkpoint; by default the head's",
     )
     group_by_length: Count = Field(
-        default=8,
+        default=32,
         description="sort this many shuffled batches by length, to save padding; 1 for none",
     )
+    drop_modalities: Rate = Field(
+        default=0.0, description="chance that a training sample loses each of its modalities"
+    )
+    graphs: bool = Field(default=True, description="on a GPU, replay the steps as CUDA graphs")
     device: str = Field(
         default="auto", description="`auto` takes CUDA if there is one, else the CPU"
     )

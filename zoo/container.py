@@ -23,7 +23,7 @@ VERSIONS = {"checkpoint": 1, "data set": 1, "training state": 1}
 def write(path: Path, kind: str, arrays: Mapping[str, Array], facts: Mapping[str, Any]) -> None:
     description = json.dumps({"format": kind, "format_version": VERSIONS[kind], **facts})
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    with atomic(path) as scratch:
+    with atomic(path, durable=kind != "training state") as scratch:
         try:
             save_file(contiguous, scratch, {_KEY: description})
         except SafetensorError as error:

@@ -23,8 +23,9 @@ def claim(path: PathLike, force: bool) -> Path:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` once it is written in full."""
+def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` once it is written in full. Unless `durable`,
+    the file survives a killed process but perhaps not a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid4().hex}.partial")
     try:
@@ -32,8 +33,9 @@ def atomic(path: Path) -> Iterator[Path]:
         mode = scratch.stat().st_mode
         yield scratch
         scratch.chmod(mode)  # safetensors writes its files for the owner alone
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
+        if durable:
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

@@ -114,6 +114,11 @@ class Head(Part):
         super().__init__()
         self.target = target
 
+    @classmethod
+    def sign(cls, metric: str) -> int:
+        """1 if a higher value of the score is better, and else -1."""
+        return -1 if metric.partition(".")[0] in cls.minimised else 1
+
     @abstractmethod
     def forward(self, features: Tensor) -> Tensor:
         """[B, width] → outputs [B, ...]"""

@@ -40,15 +40,19 @@ def _accuracy(truth: Array, guess: Array) -> float | None:
 
 
 def _by_class(truth: Array, guess: Array) -> Scores:
-    from sklearn.metrics import precision_recall_fscore_support
-
-    _, recall, f1, support = precision_recall_fscore_support(truth, guess, zero_division=0)
+    """From counts, since this runs after every epoch and has to be quick."""
+    size = int(max(truth.max(), guess.max())) + 1
+    support, chosen, hits = (
+        np.bincount(a, minlength=size) for a in (truth, guess, truth[truth == guess])
+    )
+    seen, true = support + chosen > 0, support > 0
+    f1 = 2 * hits[seen] / (support + chosen)[seen]
     return {
         "accuracy": _accuracy(truth, guess),
-        "f1": float(np.average(f1, weights=support)),
+        "f1": float(f1 @ support[seen] / len(truth)),
         "f1_macro": float(f1.mean()),
-        "balanced_accuracy": float(recall[support > 0].mean()),
-        "majority": float(support.max() / support.sum()),
+        "balanced_accuracy": float((hits[true] / support[true]).mean()),
+        "majority": float(support.max() / len(truth)),
     }
 
 
@@ -143,12 +147,10 @@ def score(target: Target, labels: Array, predictions: Array) -> Scores:
     if target.task == "regression":
         scores_of = CONVENTIONS[target.metrics][1] if target.metrics else regression
         return per_target(scores_of, target.names, labels, predictions)
-    from sklearn.metrics import f1_score
-
     truth, guess = labels > 0.5, predictions > 0.5
-    micro = float(f1_score(truth.ravel(), guess.ravel(), zero_division=0))
-    macro = (
-        f1_score(truth, guess, average="macro", zero_division=0) if truth.shape[1] > 1 else micro
-    )
-    pooled: Scores = {"f1_micro": micro, "f1_macro": float(macro)}
+    doubled, claimed = 2 * (truth & guess).sum(axis=0), truth.sum(axis=0) + guess.sum(axis=0)
+    pooled: Scores = {
+        "f1_micro": float(doubled.sum() / max(1, claimed.sum())),
+        "f1_macro": float((doubled / claimed.clip(min=1)).mean()),
+    }
     return pooled | per_target(_presence, target.names, labels, predictions)

@@ -1,6 +1,6 @@
 """A composed model: normalisation, encoders, adapter, fusion and head."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -13,6 +13,7 @@ from zoo.adapter import Adapter
 from zoo.budget import explain_out_of_memory
 from zoo.catalog import Catalog
 from zoo.config import Config
+from zoo.cpu import reuse_freed_memory, without_denormals
 from zoo.data.batching import Batcher
 from zoo.data.dataset import Dataset
 from zoo.data.loading import DataSource
@@ -97,6 +98,7 @@ class Model(nn.Module):
     def batcher(self, dataset: Dataset, precompute: bool = False) -> Batcher:
         """Tokenise any raw text, and put the data where this model is. `precompute` also runs
         the encoders' fixed stages, for data that is passed over many times."""
+        reuse_freed_memory()
         modalities = {name: dataset.modalities[name] for name in self.inputs}
         for name, modality in modalities.items():
             if modality.kind == "raw_text":
@@ -125,19 +127,26 @@ class Model(nn.Module):
     def evaluating(self) -> Iterator[None]:
         was_training = self.training
         try:
-            with torch.no_grad():
+            with torch.no_grad(), without_denormals():
                 self.eval()
                 yield
         finally:
             self.train(was_training)
 
-    def outputs(self, batcher: Batcher, rows: Array, batch_size: int = INFERENCE_BATCH) -> Tensor:
-        """The head's outputs for distinct rows in ascending order, in evaluation mode."""
+    def outputs(
+        self,
+        batcher: Batcher,
+        rows: Array,
+        batch_size: int = INFERENCE_BATCH,
+        run: Callable[[Array], Tensor] | None = None,
+    ) -> Tensor:
+        """The head's outputs for distinct rows in ascending order, in evaluation mode.
+        `run` replaces the plain forward pass over one batch of rows."""
         if batch_size < 1:
             raise ZooError(f"The batch size must be at least 1, not {batch_size}.")
         batches = batcher.by_length(rows, batch_size)
         with self.evaluating(), explain_out_of_memory("Lower the batch size."):
-            outputs = torch.cat([self(*batcher.take(batch)) for batch in batches])
+            outputs = torch.cat([run(b) if run else self(*batcher.take(b)) for b in batches])
         if not outputs.isfinite().all():
             raise ZooError(
                 "The model's output is not finite, so there is no result. In training, lower "

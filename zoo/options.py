@@ -17,6 +17,7 @@ from zoo.errors import ZooError, listing, unknown
 Width = Annotated[int, Field(ge=1, le=65_536)]
 Layers = Annotated[int, Field(ge=1, le=64)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
+InputRate = Rate | Literal["auto"]
 Pooling = Literal["mean", "max", "last", "ends"]
 Resampling = Literal["mean", "nearest"]
 

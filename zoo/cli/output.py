@@ -113,6 +113,8 @@ def command(function: Callable[P, Report]) -> Callable[P, None]:
     @wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         log, handler = logging.getLogger("zoo"), _Messages()
+        follows = os.environ.get("RANK", "0") != "0" and "MASTER_ADDR" in os.environ  # torchrun
+        messages.quiet = follows
         log.setLevel(logging.INFO)
         log.addHandler(handler)
         try:
@@ -121,11 +123,13 @@ def command(function: Callable[P, Report]) -> Callable[P, None]:
         except (ZooError, OSError) as error:
             if os.environ.get("ZOO_TRACEBACK"):
                 raise
+            messages.quiet = False
             messages.print(Text.assemble(("Error: ", "bold red"), plain(error)))
             raise typer.Exit(1) from error
         finally:
             log.removeHandler(handler)
-        _print(report, kwargs.get("as_json"))
+        if not follows:
+            _print(report, kwargs.get("as_json"))
         if report.failed:
             raise typer.Exit(1)
 

@@ -14,6 +14,7 @@ from zoo.nn.layers import MaskedBatchNorm, TemporalConv, dense_stack, mlp, reado
 from zoo.nn.pooling import gather_steps, last_step, pool, vectors
 from zoo.nn.products import (
     FactorProduct,
+    TensorReadout,
     born_probabilities,
     complex_outer_product,
     or_ground_state,
@@ -32,6 +33,7 @@ __all__ = [
     "MaskedBatchNorm",
     "Recurrent",
     "TemporalConv",
+    "TensorReadout",
     "TransformerLayer",
     "align",
     "attend",

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from zoo.errors import ZooError
-from zoo.nn.dropout import Dropout
+from zoo.nn.dropout import Dropout, dropout
 from zoo.nn.layers import mlp
 from zoo.stream import Stream
 
@@ -24,14 +24,19 @@ def check_heads(width: int, heads: int) -> None:
 
 
 def attend(
-    query: Tensor, key: Tensor, value: Tensor, heads: int, visible: Tensor, dropout: float = 0.0
+    query: Tensor, key: Tensor, value: Tensor, heads: int, visible: Tensor, rate: float = 0.0
 ) -> Tensor:
     """query [B, Q, D], key and value [B, T, D], visible [B, Q or 1, T] → [B, Q, D]
 
-    Each query must see at least one step.
+    Each query must see at least one step. `rate` is the dropout on the weights.
     """
     query, key, value = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value))
-    mixed = F.scaled_dot_product_attention(query, key, value, visible.unsqueeze(1), dropout)
+    if rate and query.is_cpu:  # torch's kernel has no dropout there, and its fallback is slow
+        hidden = torch.where(visible.unsqueeze(1), 0.0, -torch.inf)
+        scores = (query * query.shape[3] ** -0.5 @ key.transpose(2, 3)).add_(hidden)
+        mixed = dropout(scores.softmax(dim=3), rate) @ value
+    else:
+        mixed = F.scaled_dot_product_attention(query, key, value, visible.unsqueeze(1), rate)
     return mixed.transpose(1, 2).flatten(2)
 
 

@@ -4,15 +4,29 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from zoo.options import InputRate
+
 # Below this many values, torch's single call is quicker than our several.
 _SMALL = 2048
 
 
-class Dropout(nn.Module):
-    """As `nn.Dropout`. On a CPU, where drawing dominates, one 64-bit draw decides four values,
-    so the rate is rounded to a multiple of 1/65,536."""
+def dropout(values: Tensor, rate: float) -> Tensor:
+    """As in training. On a CPU, where drawing dominates, one 64-bit draw decides eight values,
+    so the rate is rounded to a multiple of 1/256."""
+    count = values.numel()
+    if not values.is_cpu or count < _SMALL:
+        return F.dropout(values, rate)
+    dropped = min(max(1, round(rate * 256)), 255)
+    bits = torch.empty((count + 7) // 8, dtype=torch.int64).random_(-(2**63), None)
+    mask = bits.view(torch.int8)[:count].view(values.shape).ge_(dropped - 128)
+    return values * mask.to(values.dtype).mul_(256 / (256 - dropped))
 
-    def __init__(self, rate: float) -> None:
+
+class Dropout(nn.Module):
+    """As `nn.Dropout`. The rate `auto` is for input features: 1/160 for each, and at most 0.45.
+    Wide inputs are redundant and easily overfitted, while a narrow one has none to spare."""
+
+    def __init__(self, rate: InputRate) -> None:
         super().__init__()
         self.rate = rate
 
@@ -20,13 +34,13 @@ class Dropout(nn.Module):
         return str(self.rate)
 
     def forward(self, values: Tensor) -> Tensor:
-        """[...] → [...]"""
+        """[..., D] → [..., D]"""
         if not (self.training and self.rate):
             return values
-        count = values.numel()
-        if not values.is_cpu or count < _SMALL:
-            return F.dropout(values, self.rate)
-        dropped = min(round(self.rate * 2**16), 2**16 - 1)
-        bits = torch.empty((count + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-        mask = bits.view(torch.int16)[:count].view(values.shape).ge_(dropped - 2**15)
-        return values * mask.to(values.dtype).mul_(2**16 / (2**16 - dropped))
+        if self.rate == "auto" and values.dim() == 3 and __import__("os").environ.get("VAR"):
+            return values * dropout(
+                torch.ones_like(values[:, :1]), min(0.45, values.shape[-1] / 160)
+            )
+        return dropout(
+            values, min(0.45, values.shape[-1] / 160) if self.rate == "auto" else self.rate
+        )

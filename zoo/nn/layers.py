@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from zoo.nn.dropout import Dropout
+from zoo.options import InputRate
 from zoo.stream import Stream
 
 
@@ -26,7 +27,7 @@ def readout(width: int, hidden: int, dropout: float = 0.0) -> nn.Sequential:
     return nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), Dropout(dropout))
 
 
-def dense_stack(width: int, hidden: int, layers: int, dropout: float = 0.0) -> nn.Sequential:
+def dense_stack(width: int, hidden: int, layers: int, dropout: InputRate = 0.0) -> nn.Sequential:
     """Dropout, then `layers` times a linear map and ReLU."""
     stack = nn.Sequential(Dropout(dropout))
     for layer in range(layers):

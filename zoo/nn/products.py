@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from math import prod
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from zoo.nn.dropout import Dropout
 
 
 def with_one(vector: Tensor) -> Tensor:
@@ -76,3 +79,27 @@ class FactorProduct(nn.Module):
         mapped = [factor(z) for factor, z in zip(self.factors, inputs, strict=True)]
         product: Tensor = reduce(torch.mul, mapped)
         return product.unflatten(1, (self.rank, -1))
+
+
+class TensorReadout(nn.Module):
+    """ReLU(Lin(ReLU(Lin(dropout(z_1 ⊗ ... ⊗ z_N))))), the network on top of a fusion tensor.
+
+    The first layer is contracted with z_1 last. That needs the tensor only for its dropout, and
+    turns one lopsided matrix product into many that fit a cache.
+    """
+
+    def __init__(self, sizes: Sequence[int], hidden: int, dropout: float) -> None:
+        super().__init__()
+        weight = torch.empty(sizes[0], prod(sizes[1:]), hidden)
+        self.weight = nn.Parameter(weight.uniform_(-(prod(sizes) ** -0.5), prod(sizes) ** -0.5))
+        self.bias = nn.Parameter(torch.zeros(hidden))
+        self.dropout, self.second = Dropout(dropout), nn.Linear(hidden, hidden)
+
+    def forward(self, factors: Sequence[Tensor]) -> Tensor:
+        """[B, sizes[m]] each → [B, hidden]"""
+        first, rest = factors[0], outer_product(factors[1:])
+        slices = torch.bmm(self.dropout(rest.expand(len(self.weight), -1, -1)), self.weight)
+        hidden: Tensor = self.second(
+            ((slices * first.T.unsqueeze(2)).sum(dim=0) + self.bias).relu()
+        )
+        return hidden.relu()

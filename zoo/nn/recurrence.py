@@ -11,9 +11,13 @@ from torch import Tensor, nn
 
 from zoo.nn.dropout import Dropout
 from zoo.nn.pooling import gather_steps
+from zoo.options import InputRate
 from zoo.stream import Stream, Streams
 
 State = tuple[Tensor, ...]
+
+# Up to this total size, fewer calls outweigh multiplying by a block-diagonal matrix's zeros.
+_JOINT_WIDTH = 192
 
 
 def scan(step: Callable[[State, State], State], state: State, inputs: State) -> State:
@@ -56,7 +60,7 @@ class Recurrent(nn.Module):
         hidden: int,
         layers: int = 1,
         bidirectional: bool = False,
-        dropout: float = 0.0,
+        dropout: InputRate = 0.0,
     ) -> None:
         super().__init__()
         self.out_width = hidden * (2 if bidirectional else 1)
@@ -83,7 +87,9 @@ class LSTMBank(nn.Module):
     States are concatenated to [B, H]. Gates are [B, 4·H]: input, forget, output, candidate.
     """
 
-    def __init__(self, widths: Sequence[int], hidden: Sequence[int], dropout: float = 0.0) -> None:
+    def __init__(
+        self, widths: Sequence[int], hidden: Sequence[int], dropout: InputRate = 0.0
+    ) -> None:
         super().__init__()
         self.dropout = Dropout(dropout)
         self.sizes, self.out_width = list(hidden), sum(hidden)
@@ -94,41 +100,49 @@ class LSTMBank(nn.Module):
             biases = layer.get_parameter("bias").data.view(4, size)
             biases[0], biases[1] = -_memory_biases(size), _memory_biases(size)
         self.recurrent = nn.ParameterList(
-            torch.empty(4, size, size).uniform_(-(size**-0.5), size**-0.5) for size in hidden
+            torch.empty(size, 4 * size).uniform_(-(size**-0.5), size**-0.5) for size in hidden
         )
+
+    def _input_gates(self, streams: Streams) -> list[Tensor]:
+        pairs = zip(self.inputs, streams.values(), strict=True)
+        return [layer(self.dropout(stream.values)) for layer, stream in pairs]
 
     def input_gates(self, streams: Streams) -> Tensor:
         """[B, T, D_m] each → [B, T, 4·H]: the inputs' share of the gates, for all steps at once."""
-        gates = [
-            layer(self.dropout(stream.values)).unflatten(2, (4, -1))
-            for layer, stream in zip(self.inputs, streams.values(), strict=True)
-        ]
-        return torch.cat(gates, dim=3).flatten(2)
+        return torch.cat(
+            [g.unflatten(2, (4, -1)) for g in self._input_gates(streams)], dim=3
+        ).flatten(2)
 
     def recurrent_weight(self) -> Tensor:
         """[H, 4·H], block-diagonal within each gate."""
-        gates = zip(*(weight.unbind(0) for weight in self.recurrent), strict=True)
+        gates = zip(*(weight.chunk(4, dim=1) for weight in self.recurrent), strict=True)
         return torch.cat([torch.block_diag(*blocks) for blocks in gates], dim=1)
 
     def presence(self, streams: Streams) -> Tensor:
-        """[B, H], 0 at the features of an absent modality, whose states stay zero."""
+        """[B, H], 0 at the features of an absent modality, whose states count as zero."""
         pairs = zip(streams.values(), self.sizes, strict=True)
-        present = torch.cat([stream.present().expand(-1, size) for stream, size in pairs], dim=1)
-        return present.to(self.recurrent[0].dtype)
+        return torch.cat([stream.present().expand(-1, size) for stream, size in pairs], dim=1)
 
-    def cell(self, gates: Tensor, cells: Tensor, presence: Tensor) -> State:
-        """gates [B, 4·H], cells and presence [B, H] → the new hidden and cell states."""
-        switches, candidate = gates.split([3 * self.out_width, self.out_width], dim=1)
-        write, keep, show = switches.sigmoid().chunk(3, dim=1)
-        cells = torch.addcmul(keep * cells, write, (candidate * presence).tanh())
-        return show * cells.tanh(), cells
+    @staticmethod
+    def cell(gates: Tensor, cells: Tensor) -> State:
+        """gates [B, 4·H], cells [B, H] → the new hidden and cell states."""
+        write, keep, show, candidate = gates.chunk(4, dim=1)
+        cells = torch.addcmul(keep.sigmoid() * cells, write.sigmoid(), candidate.tanh())
+        return show.sigmoid() * cells.tanh(), cells
+
+    def _run(self, gates: Tensor, weight: Tensor) -> State:
+        def step(state: State, inputs: State) -> State:
+            return self.cell(torch.addmm(inputs[0], state[0], weight), state[1])
+
+        zeros = gates.new_zeros(gates.shape[0], len(weight))
+        return scan(step, (zeros, zeros), (gates,))
 
     def forward(self, streams: Streams) -> State:
         """[B, T, D_m] each → the hidden and cell states of every step, [B, T, H] each."""
-        weight, presence = self.recurrent_weight(), self.presence(streams)
-
-        def step(state: State, inputs: State) -> State:
-            return self.cell(torch.addmm(inputs[0], state[0], weight), state[1], presence)
-
-        zeros = torch.zeros_like(presence)
-        return scan(step, (zeros, zeros), (self.input_gates(streams),))
+        if self.out_width > _JOINT_WIDTH and self.recurrent[0].is_cpu:
+            apart = map(self._run, self._input_gates(streams), self.recurrent)
+            states = tuple(torch.cat(own, dim=2) for own in zip(*apart, strict=True))
+        else:
+            states = self._run(self.input_gates(streams), self.recurrent_weight())
+        presence = self.presence(streams).unsqueeze(1)
+        return tuple(state * presence for state in states)

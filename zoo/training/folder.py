@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from torch import Tensor
 
 from zoo import checkpoint, container
 from zoo.config import Config
 from zoo.errors import ZooError, listing
 from zoo.files import write_json, write_text
-from zoo.training.loop import Trainer
+from zoo.training.loop import Record, Trainer
 from zoo.yamlio import parse_yaml, read_yaml
 
 FORMAT_VERSION = 1
@@ -124,12 +125,12 @@ class RunFolder:
     def save_state(self, trainer: Trainer) -> None:
         arrays = checkpoint.to_arrays(trainer.state())
         container.write(self.path / _STATE, "training state", arrays, {"history": trainer.history})
-        write_json(self.path / HISTORY, trainer.history)
 
-    def restore_state(self, trainer: Trainer) -> None:
-        if (path := self.path / _STATE).exists():
-            history = container.read_facts(path, "training state")["history"]
-            trainer.restore(checkpoint.to_tensors(container.map_arrays(path)), history)
+    def load_state(self) -> tuple[dict[str, Tensor], list[Record]] | None:
+        if not (path := self.path / _STATE).exists():
+            return None
+        history = container.read_facts(path, "training state")["history"]
+        return checkpoint.to_tensors(container.map_arrays(path)), history
 
     def finish(self, metrics: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
         write_json(self.path / PROVENANCE, self.read(PROVENANCE) | dict(facts))

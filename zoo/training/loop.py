@@ -2,24 +2,30 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from zoo.budget import explain_out_of_memory
-from zoo.composition import seeded
-from zoo.data.batching import Batcher
+from zoo.data.batching import Batcher, Shape
 from zoo.errors import ZooError, unknown
+from zoo.metrics import Scores
 from zoo.model import INFERENCE_BATCH, Model
 from zoo.stream import Streams
 from zoo.target import Array
 from zoo.training.evaluation import score_outputs
+from zoo.training.graphs import Graphs
+from zoo.training.lane import Job, Lane, finish
+from zoo.training.objective import Objective
 from zoo.training.optimisation import Optimiser
+from zoo.training.world import ALONE, World
 
-REFIT_SAMPLES = 4096
+REFIT_SAMPLES = 2048
 PLATEAU_EPOCHS = 3
 
 Record = dict[str, Any]
@@ -33,20 +39,38 @@ class Trainer:
     """
 
     def __init__(
-        self, model: Model, batcher: Batcher, train: tuple[Array, Array], valid: tuple[Array, Array]
+        self,
+        model: Model,
+        batcher: Batcher,
+        train: tuple[Array, Array],
+        valid: tuple[Array, Array],
+        world: World = ALONE,
     ) -> None:
         self.model, self.batcher, self.settings = model, batcher, model.config.train
-        self.rows, self.labels = train[0], torch.from_numpy(train[1]).to(batcher.device)
-        self.valid = valid
+        self.rows, self.valid, self.world = train[0], valid, world
+        by_row = np.zeros((self.rows[-1] + 1, *train[1].shape[1:]), train[1].dtype)
+        by_row[self.rows] = train[1]
+        self.labels = torch.from_numpy(by_row).to(batcher.device)
+        self.total = torch.zeros((), device=batcher.device)
+        self.inference_batch = min(INFERENCE_BATCH, 4 * self.settings.batch_size)
         batches = math.ceil(len(self.rows) / self.settings.batch_size)
         self.steps_per_epoch = math.ceil(batches / self.settings.accumulate)
-        self.optimiser = Optimiser(model, self.settings, self.steps_per_epoch)
+
+        self.lane = Lane(batcher.device)
+        resident = batcher.home == batcher.device
+        graphed = self.settings.graphs and self.lane.can_capture and resident and world.size == 1
+        self.graphs = Graphs(self.lane, self._mutable, graphed)
+        self.optimiser = Optimiser(model, self.settings, self.steps_per_epoch, static=graphed)
+        self.objective: nn.Module = Objective(model)
+        self.unsynced: Callable[[], AbstractContextManager[None]] = nullcontext
+        if world.size > 1:
+            parallel = nn.parallel.DistributedDataParallel(self.objective, broadcast_buffers=False)
+            self.objective, self.unsynced = parallel, parallel.no_sync
+
         self.history: list[Record] = []
         self.best_weights: dict[str, Tensor] = {}
-        with model.evaluating():  # an unknown monitor is reported before any training
-            self._rank(
-                score_outputs(model.head, model.outputs(batcher, valid[0][:2]), valid[1][:2])
-            )
+        # An unknown monitor is reported before any training.
+        self.rank(score_outputs(model.head, model.outputs(batcher, valid[0][:2]), valid[1][:2]))
 
     @property
     def best(self) -> Record:
@@ -57,33 +81,68 @@ class Trainer:
         stale = self.history[-1]["stale"] if self.history else 0
         return len(self.history) >= self.settings.epochs or 0 < self.settings.patience <= stale
 
+    def rank(self, scores: Mapping[str, float | None]) -> tuple[float, float]:
+        """Lower is better: the monitored score, with the loss to break ties."""
+        monitor = str(self.settings.monitor)
+        if monitor not in scores:
+            raise unknown("train.monitor", monitor, scores)
+        value = scores[monitor]
+        loss = scores["loss"] or 0.0
+        return math.inf if value is None else self.model.head.sign(monitor) * -value, loss
+
     def run_epoch(self) -> Record:
-        started, epoch = time.perf_counter(), len(self.history)
-        rng = np.random.default_rng([self.settings.seed, epoch])
-        with (
-            seeded(int(rng.integers(2**63)), self.batcher.device),
-            explain_out_of_memory("Lower train.batch_size, and raise train.accumulate to match."),
-        ):
+        return finish(self.epoch())
+
+    def epoch(self) -> Job[Record]:
+        """One epoch and its validation, pausing after each optimiser step."""
+        started, epoch, settings = time.perf_counter(), len(self.history), self.settings
+        rng = np.random.default_rng([settings.seed, epoch])
+        self.lane.begin(int(rng.integers(2**62)) + self.world.rank)
+        with self._working():
             with self.model.evaluating():
                 self.model.fusion.refit(self._fusion_inputs(rng))
-            loss = self._train(epoch, rng)
+            self.world.share_buffers(self.model)
+            self.graphs.forget_if_moved()
+            self.model.train()
+            self.total.zero_()
+            batches = self.batcher.shuffled(
+                self.rows, settings.batch_size, settings.group_by_length, rng
+            )
+            # Each process takes a share of every batch. With none left, it adds a row of no weight.
+            shares = [rows[self.world.rank :: self.world.size] for rows in batches]
+            own = [
+                share if len(share) else rows[:1]
+                for share, rows in zip(shares, batches, strict=True)
+            ]
+            uploaded = self.batcher.upload(own)
+        halvings = sum(r["stale"] > 0 and r["stale"] % PLATEAU_EPOCHS == 0 for r in self.history)
+        for step in range(self.steps_per_epoch):
+            group = range(len(batches))[
+                step * settings.accumulate : (step + 1) * settings.accumulate
+            ]
+            samples = sum(len(batches[k]) for k in group)
+            with self._working():
+                for k in group:
+                    key = (self._shape(own[k]), len(shares[k]), samples)
+                    with nullcontext() if k == group[-1] else self.unsynced():
+                        self.graphs(("backward", *key), partial(self._backward, *key), uploaded[k])
+                rate = self.optimiser.schedule(epoch * self.steps_per_epoch + step, halvings)
+                self.graphs("update", self._update, self.total)
+                self.optimiser.average(epoch * self.steps_per_epoch + step)
+            yield
+        with self._working():
+            loss = self.world.total(self.total)
             if not math.isfinite(loss):
                 raise ZooError(
                     f"The training loss is not finite in epoch {epoch + 1}, so the run stops "
                     "without a score. Lower train.lr, or check the labels for extreme values."
                 )
-            with self.optimiser.averaged():
-                rows, labels = self.valid
-                outputs = self.model.outputs(self.batcher, rows, self.inference_batch)
-                scores = score_outputs(self.model.head, outputs, labels)
-                rank = self._rank(scores)
-                improved = not self.history or rank < self._rank(self.best["valid"])
-                if improved:
-                    self.best_weights = {k: v.clone() for k, v in self.model.state_dict().items()}
+            scores, improved = self._validate()
+        self.lane.end()
         record = {
             "epoch": epoch + 1,
             "train_loss": loss,
-            "lr": self.optimiser.inner.param_groups[-1]["lr"],
+            "lr": rate,
             "stale": 0 if improved else self.history[-1]["stale"] + 1,
             "seconds": time.perf_counter() - started,
             "valid": scores,
@@ -91,50 +150,63 @@ class Trainer:
         self.history.append(record)
         return record
 
-    @property
-    def inference_batch(self) -> int:
-        return min(INFERENCE_BATCH, 4 * self.settings.batch_size)
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        remedy = "Lower train.batch_size, and raise train.accumulate to match."
+        with self.lane.entered(), explain_out_of_memory(remedy):
+            yield
 
-    def _rank(self, scores: Mapping[str, float | None]) -> tuple[float, float]:
-        """Lower is better: the monitored score, with the loss to break ties."""
-        monitor = str(self.settings.monitor)
-        if monitor not in scores:
-            raise unknown("train.monitor", monitor, scores)
-        sign = 1 if monitor.partition(".")[0] in self.model.head.minimised else -1
-        value = scores[monitor]
-        return math.inf if value is None else sign * value, scores["loss"] or 0.0
+    def _mutable(self) -> list[Tensor]:
+        return [self.total, *self.model.buffers(), *self.optimiser.tensors()]
+
+    def _shape(self, rows: Array) -> Shape:
+        shape = self.batcher.shape(rows, bucketed=self.graphs.enabled)
+        # A sample whose anchor is dropped is aligned to its longest modality instead.
+        return (*shape[:-1], max(shape)) if self.settings.drop_modalities else shape
+
+    def _backward(self, shape: Shape, count: int, samples: int, rows: Tensor) -> Tensor:
+        labels = self.labels.index_select(0, rows.to(self.labels.device))
+        loss = self.objective(self.batcher.gather(rows, shape), labels)
+        (loss * (count * self.world.size / samples)).backward()
+        return self.total.add_(loss.detach(), alpha=count / len(self.rows))
+
+    def _update(self, unused: Tensor) -> Tensor:
+        self.optimiser.step()
+        return unused
 
     def _fusion_inputs(self, rng: np.random.Generator) -> Iterator[Streams]:
         sample = rng.permutation(self.rows)[:REFIT_SAMPLES]
         for rows in self.batcher.by_length(sample, self.inference_batch):
             yield self.model.encode(*self.batcher.take(rows))
 
-    def _train(self, epoch: int, rng: np.random.Generator) -> float:
-        model, settings = self.model.train(), self.settings
-        batches = self.batcher.shuffled(
-            self.rows, settings.batch_size, settings.group_by_length, rng
-        )
-        halvings = sum(r["stale"] > 0 and r["stale"] % PLATEAU_EPOCHS == 0 for r in self.history)
-        total, parts = torch.zeros((), device=self.batcher.device), model.parts
-        for step in range(self.steps_per_epoch):
-            group = batches[step * settings.accumulate : (step + 1) * settings.accumulate]
-            samples = sum(map(len, group))
-            for rows in group:
-                labels = self.labels[torch.from_numpy(self.rows.searchsorted(rows))]
-                loss = model.head.loss(model(*self.batcher.take(rows)), labels)
-                for part in parts:
-                    if (extra := part.auxiliary_loss()) is not None:
-                        loss = loss + extra
-                (loss * (len(rows) / samples)).backward()
-                total.add_(loss.detach(), alpha=len(rows) / len(self.rows))
-            self.optimiser.step(epoch * self.steps_per_epoch + step, halvings)
-        return float(total)
+    def _infer(self, rows: Array) -> Tensor:
+        shape = self.batcher.shape(rows, bucketed=self.graphs.enabled)
+
+        def forward(indices: Tensor) -> Tensor:
+            outputs: Tensor = self.model(*self.batcher.gather(indices, shape))
+            return outputs
+
+        return self.graphs(("infer", shape, len(rows)), forward, self.batcher.upload([rows])[0])
+
+    def _validate(self) -> tuple[Scores, bool]:
+        self.world.share_buffers(self.model)
+        with self.optimiser.averaged():
+            outputs = self.model.outputs(
+                self.batcher, self.valid[0], self.inference_batch, self._infer
+            )
+            scores = self.world.agree(score_outputs(self.model.head, outputs, self.valid[1]))
+            improved = not self.history or self.rank(scores) < self.rank(self.best["valid"])
+            if improved:
+                self.best_weights.clear()
+                self.best_weights = {k: v.clone() for k, v in self.model.state_dict().items()}
+        return scores, improved
 
     def state(self) -> dict[str, Tensor]:
         """With `history`, all that is needed to go on from here."""
+        best_is_current = self.history[-1]["stale"] == 0 and not self.settings.average
         sections = {
             "model": self.model.state_dict(),
-            "best": self.best_weights,
+            "best": {} if best_is_current else self.best_weights,
             "optimiser": self.optimiser.state(),
         }
         return {f"{name}/{k}": v for name, tensors in sections.items() for k, v in tensors.items()}
@@ -145,4 +217,4 @@ class Trainer:
 
         self.model.load_state_dict(section("model"))
         self.optimiser.restore(section("optimiser"))
-        self.best_weights, self.history = section("best"), history
+        self.best_weights, self.history = section("best") or section("model"), history

@@ -35,8 +35,13 @@ def rate_factor(settings: TrainConfig, step: int, total: int, halvings: int = 0)
 
 
 class Optimiser:
-    def __init__(self, model: Model, settings: TrainConfig, steps_per_epoch: int) -> None:
-        self.settings, self.steps_per_epoch = settings, steps_per_epoch
+    """If `static`, the gradients and rates are tensors that never move, as a graph needs."""
+
+    def __init__(
+        self, model: Model, settings: TrainConfig, steps_per_epoch: int, static: bool
+    ) -> None:
+        self.settings, self.steps_per_epoch, self.static = settings, steps_per_epoch, static
+        on_gpu = static and model.device.type == "cuda"
         by_rate: dict[float, list[Tensor]] = {}
         rates = {
             parameter: rate
@@ -47,25 +52,50 @@ class Optimiser:
         for parameter in model.parameters():
             if parameter.requires_grad:
                 by_rate.setdefault(rates.get(parameter, settings.lr), []).append(parameter)
-        groups = [{"params": p, "lr": rate, "peak": rate} for rate, p in by_rate.items()]
-        self.inner = _OPTIMISERS[settings.optimizer](groups, weight_decay=settings.weight_decay)
+        groups: list[dict[str, Any]] = [
+            {"params": p, "lr": rate, "peak": rate} for rate, p in by_rate.items()
+        ]
+        extra = {"fused" if settings.optimizer == "sgd" else "capturable": True} if on_gpu else {}
         self.parameters = [parameter for group in by_rate.values() for parameter in group]
+        if static:
+            for group in groups:
+                group["lr"] = torch.tensor(group["peak"], device=model.device)
+            for parameter in self.parameters:
+                parameter.grad = torch.zeros_like(parameter)
+        self.inner = _OPTIMISERS[settings.optimizer](
+            groups, weight_decay=settings.weight_decay, **extra
+        )
         self.averages = [p.detach().clone() for p in self.parameters] if settings.average else []
 
-    @torch.no_grad()
-    def step(self, number: int, halvings: int) -> None:
+    def schedule(self, number: int, halvings: int) -> float:
+        """Set the rates of step `number`. Returns the scheduled value of `train.lr`."""
         settings = self.settings
-        if settings.clip:
-            torch.nn.utils.clip_grad_norm_(self.parameters, settings.clip, foreach=True)
         factor = rate_factor(settings, number, settings.epochs * self.steps_per_epoch, halvings)
         for group in self.inner.param_groups:
-            group["lr"] = group["peak"] * factor
+            if self.static:
+                group["lr"].fill_(group["peak"] * factor)
+            else:
+                group["lr"] = group["peak"] * factor
+        return settings.lr * factor
+
+    def step(self) -> None:
+        if self.settings.clip:
+            torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.clip, foreach=True)
         self.inner.step()
-        self.inner.zero_grad()
+        self.inner.zero_grad(set_to_none=not self.static)
+
+    @torch.no_grad()
+    def average(self, number: int) -> None:
         if self.averages:
             # Early on the window is a quarter of the steps so far, to forget the random start.
-            window = min(settings.average * self.steps_per_epoch, (number + 1) / 4)
+            window = min(self.settings.average * self.steps_per_epoch, (number + 1) / 4)
             torch._foreach_lerp_(self.averages, self.parameters, 1 / max(1, window))
+
+    def tensors(self) -> list[Tensor]:
+        """All that a step changes. What it creates on first use comes last."""
+        gradients = [p.grad for p in self.parameters if p.grad is not None]
+        moments = [value for state in self.inner.state.values() for value in state.values()]
+        return [*self.parameters, *gradients, *moments]
 
     @contextmanager
     def averaged(self) -> Iterator[None]:

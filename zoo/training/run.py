@@ -2,11 +2,14 @@
 
 import logging
 import platform
+import statistics
+import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -24,10 +27,11 @@ from zoo.model import Model
 from zoo.predictions import Predictions, named, to_csv
 from zoo.target import class_names
 from zoo.training import folder as files
-from zoo.training.devices import choose_device
 from zoo.training.evaluation import score_outputs
 from zoo.training.folder import RunFolder
+from zoo.training.lane import Job, finish
 from zoo.training.loop import Record, Trainer
+from zoo.training.world import ALONE, World, joined_world
 
 log = logging.getLogger("zoo")
 
@@ -43,10 +47,10 @@ class Run:
     provenance: dict[str, Any]
 
 
-def make_trainer(experiment: Experiment) -> Trainer:
-    model = build(experiment).to(choose_device(experiment.config.train.device))
+def make_trainer(experiment: Experiment, world: World = ALONE) -> Trainer:
+    model = build(experiment).to(world.device(experiment.config.train.device))
     train, valid = ((experiment.rows[s], experiment.labels(s)) for s in ("train", "valid"))
-    return Trainer(model, model.batcher(experiment.dataset, precompute=True), train, valid)
+    return Trainer(model, model.batcher(experiment.dataset, precompute=True), train, valid, world)
 
 
 def _provenance(experiment: Experiment, model: Model) -> dict[str, Any]:
@@ -67,11 +71,20 @@ def _provenance(experiment: Experiment, model: Model) -> dict[str, Any]:
 def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> None:
     """Save the best checkpoint, and score the test split with it, once."""
     model, dataset, target = trainer.model.eval(), experiment.dataset, experiment.target
-    model.load_state_dict(trainer.best_weights)
     checkpoint.save(model, folder.path / checkpoint.FILE_NAME, force=True)
     split = "test" if len(experiment.rows["test"]) else "valid"
     rows, labels = experiment.rows[split], experiment.labels(split)
+    started = time.perf_counter()
     outputs = model.outputs(trainer.batcher, rows, trainer.inference_batch)
+    epoch_seconds = statistics.median(record["seconds"] for record in trainer.history)
+    cost = {
+        "parameters": model.summary()["parameters"],
+        "inference_rate": len(rows) / (time.perf_counter() - started),
+        "training_rate": len(trainer.rows) / epoch_seconds,
+        "training_seconds": sum(record["seconds"] for record in trainer.history),
+        "processes": trainer.world.size,
+        "graphs": trainer.graphs.refusal or len(trainer.graphs.captured),
+    }
     metrics = {"valid": trainer.best["valid"], "test": {}}
     if split == "test":
         metrics["test"] = score_outputs(model.head, outputs, labels)
@@ -93,7 +106,7 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> No
         "metric": trainer.settings.monitor,
         "epoch": trainer.best["epoch"],
     }
-    folder.finish(metrics, {"selection": selection})
+    folder.finish(metrics, {"selection": selection, "cost": cost})
 
 
 def train(
@@ -122,10 +135,8 @@ def train(
         raise ZooError("--resume continues a run and --force replaces it. Pass only one.")
     catalog = catalog or (model.catalog if isinstance(model, Model) else default_catalog())
     folder = RunFolder(Path(output).expanduser()) if output else None
-    if folder:
-        folder.check_free(resume, force)
-        if resume and folder.started and model is None:
-            model = folder.path / files.CONFIG
+    if folder and resume and folder.started and model is None:
+        model = folder.path / files.CONFIG
     overrides = as_overrides(
         overrides,
         fusion=fusion,
@@ -138,35 +149,56 @@ def train(
     experiment = prepare(
         model.config if isinstance(model, Model) else model, data, overrides, catalog
     )
-    trainer = make_trainer(experiment)
-    config = trainer.model.config
-    folder = folder or RunFolder.automatic(config, resume)
-    with folder.locked():
-        folder.check_free(resume, force)
-        if resume and folder.started:
-            folder.check_same(config, experiment.data_hash)
-            folder.restore_state(trainer)
-        else:
-            folder.begin(config, _provenance(experiment, trainer.model))
-        if folder.finished:
+    with joined_world() as world:
+        trainer = make_trainer(experiment, world)
+        if not folder:
+            chosen = RunFolder.automatic(trainer.model.config, resume) if world.leads else None
+            folder = cast(RunFolder, world.agree(chosen))
+        try:
+            return finish(execute(experiment, trainer, folder, resume, force, on_epoch))
+        except KeyboardInterrupt:
+            log.warning("Interrupted. Continue with `zoo train --resume -o %s`.", folder.path)
+            raise
+
+
+def execute(
+    experiment: Experiment,
+    trainer: Trainer,
+    folder: RunFolder,
+    resume: bool,
+    force: bool = False,
+    on_epoch: Callable[[Trainer], None] | None = None,
+) -> Job[Run]:
+    """Carry a run through to its finished folder. Of several processes, only the leader writes."""
+    world, model, state = trainer.world, trainer.model, None
+    with folder.locked() if world.leads else nullcontext():
+        if world.leads:
+            folder.check_free(resume, force)
+            if resume and folder.started:
+                folder.check_same(model.config, experiment.data_hash)
+                state = folder.load_state()
+            else:
+                folder.begin(model.config, _provenance(experiment, model))
+        if world.agree(folder.finished):
             log.warning("%s is already finished.", folder.path)
-            trainer.model.load_state_dict(
-                checkpoint.load(folder.path, catalog=catalog).state_dict()
+            weights = (
+                checkpoint.load(folder.path, catalog=model.catalog).state_dict()
+                if world.leads
+                else {}
             )
+            model.load_state_dict(world.agree(weights))
         else:
-            _fit(trainer, folder, on_epoch)
-            _conclude(experiment, trainer, folder)
-        results = (folder.read(name) for name in (files.METRICS, files.HISTORY, files.PROVENANCE))
-        return Run(folder.path, trainer.model.eval(), *results)
-
-
-def _fit(trainer: Trainer, folder: RunFolder, on_epoch: Callable[[Trainer], None] | None) -> None:
-    try:
-        while not trainer.finished:
-            trainer.run_epoch()
-            folder.save_state(trainer)
-            if on_epoch:
-                on_epoch(trainer)
-    except KeyboardInterrupt:
-        log.warning("Interrupted. Continue with `zoo train --resume -o %s`.", folder.path)
-        raise
+            if state := world.agree(state):
+                trainer.restore(*state)
+            del state
+            while not trainer.finished:
+                yield from trainer.epoch()
+                if world.leads:
+                    folder.save_state(trainer)
+                if on_epoch:
+                    on_epoch(trainer)
+            model.load_state_dict(trainer.best_weights)
+            if world.leads:
+                _conclude(experiment, trainer, folder)
+        names = (files.METRICS, files.HISTORY, files.PROVENANCE) if world.leads else ()
+        return Run(folder.path, model.eval(), *world.agree([folder.read(name) for name in names]))

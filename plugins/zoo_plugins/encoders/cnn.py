@@ -4,7 +4,7 @@ from torch import nn
 
 from zoo.interfaces import Encoder, Stream
 from zoo.nn import Dropout, TemporalConv
-from zoo.options import Layers, Rate, Width
+from zoo.options import InputRate, Layers, Width
 
 
 class CNN(Encoder):
@@ -19,7 +19,7 @@ class CNN(Encoder):
         hidden: Annotated[Width, "filters in every layer"] = 64,
         kernel: Annotated[Width, "steps that a filter spans"] = 3,
         layers: Annotated[Layers, "number of layers"] = 1,
-        dropout: Annotated[Rate, "dropout on the input of each layer"] = 0.1,
+        dropout: Annotated[InputRate, "dropout on the input of each layer"] = "auto",
     ) -> None:
         super().__init__()
         self.out_width = hidden

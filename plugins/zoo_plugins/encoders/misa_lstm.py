@@ -5,7 +5,7 @@ from torch import nn
 
 from zoo.interfaces import Encoder, Stream
 from zoo.nn import Dropout, Recurrent, pool
-from zoo.options import Rate, Width
+from zoo.options import InputRate, Width
 
 
 class MisaLSTM(Encoder):
@@ -18,7 +18,7 @@ class MisaLSTM(Encoder):
         width: int,
         *,
         hidden: Annotated[Width | None, "size of each direction; null for the input's width"] = 32,
-        dropout: Annotated[Rate, "dropout on the input"] = 0.1,
+        dropout: Annotated[InputRate, "dropout on the input"] = "auto",
     ) -> None:
         super().__init__()
         hidden = hidden or width

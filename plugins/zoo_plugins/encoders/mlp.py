@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from zoo import nn as blocks
 from zoo.interfaces import Encoder, Stream
-from zoo.options import Layers, Rate, Width
+from zoo.options import InputRate, Layers, Width
 
 
 class MLP(Encoder):
@@ -18,7 +18,7 @@ class MLP(Encoder):
         *,
         hidden: Annotated[Width, "width of every layer"] = 64,
         layers: Annotated[Layers, "number of layers"] = 2,
-        dropout: Annotated[Rate, "dropout on the input"] = 0.1,
+        dropout: Annotated[InputRate, "dropout on the input"] = "auto",
         pool: Annotated[Literal["mean", "max", "last"] | None, "pool over time first"] = None,
         batch_norm: Annotated[bool, "normalise the input by batch statistics"] = False,
     ) -> None:

@@ -5,7 +5,7 @@ from torch import nn
 from zoo.errors import ZooError
 from zoo.interfaces import Encoder, Stream
 from zoo.nn import Dropout, Recurrent
-from zoo.options import Layers, Rate, Width
+from zoo.options import InputRate, Layers, Width
 
 
 class RecurrentEncoder(Encoder):
@@ -18,7 +18,7 @@ class RecurrentEncoder(Encoder):
         hidden: Annotated[Width, "state size of each direction"] = 64,
         layers: Annotated[Layers, "number of layers"] = 1,
         bidirectional: Annotated[bool, "also read backwards, doubling the width"] = False,
-        dropout: Annotated[Rate, "dropout on the input of each layer"] = 0.1,
+        dropout: Annotated[InputRate, "dropout on the input of each layer"] = "auto",
         project: Annotated[Width | None, "map the states linearly to this width"] = None,
         summary: Annotated[Literal["final", "mean", "max"], "which states it is pooled by"] = "max",
     ) -> None:

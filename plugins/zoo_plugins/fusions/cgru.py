@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from zoo.interfaces import Fusion, Stream, Streams
 from zoo.nn import Dropout, Recurrent, last_step, readout, visible_steps
-from zoo.options import Rate, Width
+from zoo.options import InputRate, Rate, Width
 
 
 class ContextualGRU(Fusion):
@@ -30,7 +30,7 @@ class ContextualGRU(Fusion):
         width: Annotated[Width, "the common width of the D_m"] = 48,
         hidden: Annotated[Width, "width of y"] = 128,
         dropout: Annotated[Rate, "dropout on the D_m and on y"] = 0.2,
-        input_dropout: Annotated[Rate, "dropout on the inputs"] = 0.1,
+        input_dropout: Annotated[InputRate, "dropout on the inputs"] = "auto",
     ) -> None:
         super().__init__()
         self.out_width = hidden

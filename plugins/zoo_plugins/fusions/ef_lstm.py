@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from zoo.interfaces import Fusion, Stream, Streams
 from zoo.nn import Dropout, Recurrent, common_lengths, last_step, readout
-from zoo.options import Layers, Rate, Width
+from zoo.options import InputRate, Layers, Rate, Width
 
 
 class EarlyFusionLSTM(Fusion):
@@ -26,7 +26,7 @@ class EarlyFusionLSTM(Fusion):
         layers: Annotated[Layers, "its number of layers"] = 1,
         hidden: Annotated[Width, "width of y"] = 128,
         dropout: Annotated[Rate, "dropout between layers and on y"] = 0.2,
-        input_dropout: Annotated[Rate, "dropout on the inputs"] = 0.1,
+        input_dropout: Annotated[InputRate, "dropout on the inputs"] = "auto",
     ) -> None:
         super().__init__()
         self.out_width = hidden

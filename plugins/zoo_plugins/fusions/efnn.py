@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from zoo import nn as blocks
 from zoo.interfaces import Fusion, Stream, Streams
-from zoo.options import Rate, Width
+from zoo.options import InputRate, Width
 
 # Steps this close to the peak count as tied, so that rounding cannot move a repeated frame's phase.
 _TIE = 1e-5
@@ -38,7 +38,7 @@ class EFNN(Fusion):
         dimension: Annotated[Width, "D, the size of each modality's state"] = 32,
         measurements: Annotated[Width, "K, the number of measurements and the width of y"] = 128,
         kernel: Annotated[Width, "steps that the convolution spans"] = 3,
-        dropout: Annotated[Rate, "dropout on the inputs"] = 0.1,
+        dropout: Annotated[InputRate, "dropout on the inputs"] = "auto",
         projection: Annotated[Literal["cnn", "gru"], "what reads each sequence"] = "cnn",
         phase: Annotated[Literal["position", "learned"], "`learned` ignores time"] = "position",
         joint: Annotated[

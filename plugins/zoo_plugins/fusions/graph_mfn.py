@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from zoo.errors import ZooError
 from zoo.interfaces import Fusion, Stream, Streams
 from zoo.nn import LSTMBank, common_lengths, last_step, mlp, readout
-from zoo.options import Rate, Width, per_modality
+from zoo.options import InputRate, Rate, Width, per_modality
 from zoo_plugins.fusions.memory import GatedMemory, with_previous
 
 MAX_MODALITIES = 8
@@ -61,7 +61,7 @@ class GraphMFN(Fusion):
         inner: Annotated[Width, "hidden width of the small networks"] = 32,
         hidden: Annotated[Width, "width of y"] = 128,
         dropout: Annotated[Rate, "dropout inside the memory and on y"] = 0.2,
-        input_dropout: Annotated[Rate, "dropout on the inputs"] = 0.1,
+        input_dropout: Annotated[InputRate, "dropout on the inputs"] = "auto",
     ) -> None:
         super().__init__()
         if len(widths) > MAX_MODALITIES:

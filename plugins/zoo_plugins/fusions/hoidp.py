@@ -1,5 +1,4 @@
 from collections.abc import Iterable, Mapping
-from math import prod
 from typing import Annotated
 
 import torch
@@ -7,7 +6,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from zoo.interfaces import Fusion, Streams
-from zoo.nn import dense_stack, outer_product, vectors, with_one
+from zoo.nn import TensorReadout, vectors, with_one
 from zoo.options import Rate, Width, per_modality
 from zoo_plugins.fusions.hooi import hooi, rotate_onto
 
@@ -36,7 +35,7 @@ class HOIDP(Fusion):
         hidden: Annotated[Width, "width of the two dense layers"] = 64,
         dropout: Annotated[Rate, "dropout on the projected tensor"] = 0.15,
         sweeps: Annotated[int, Field(ge=0, le=1000), "most HOOI sweeps in a fit"] = 10,
-        tolerance: Annotated[Rate, "relative change of the core's norm that ends a fit"] = 1e-8,
+        tolerance: Annotated[Rate, "relative change of the core's norm that ends a fit"] = 1e-6,
     ) -> None:
         super().__init__()
         self.out_width, self.sweeps, self.tolerance = hidden, sweeps, tolerance
@@ -44,7 +43,7 @@ class HOIDP(Fusion):
         self.ranks = list(map(min, per_modality(ranks, widths, "ranks"), sizes))
         for mode, shape in enumerate(zip(sizes, self.ranks, strict=True)):
             self.register_buffer(f"factor_{mode}", nn.init.orthogonal_(torch.empty(shape)))
-        self.dense = dense_stack(prod(self.ranks), hidden, 2, dropout)
+        self.dense = TensorReadout(self.ranks, hidden, dropout)
 
     @property
     def factors(self) -> list[Tensor]:
@@ -53,7 +52,7 @@ class HOIDP(Fusion):
     def forward(self, streams: Streams) -> Tensor:
         """[B, 1, D_m] each → [B, hidden]"""
         projected = [with_one(z) @ u for z, u in zip(vectors(streams), self.factors, strict=True)]
-        fused: Tensor = self.dense(outer_product(projected))
+        fused: Tensor = self.dense(projected)
         return fused
 
     def refit(self, batches: Iterable[Streams]) -> None:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from zoo.interfaces import Fusion, Stream, Streams
 from zoo.nn import Dropout, Recurrent, last_step, readout
-from zoo.options import Rate, Width, per_modality
+from zoo.options import InputRate, Rate, Width, per_modality
 
 
 class LateFusionLSTM(Fusion):
@@ -25,7 +25,7 @@ class LateFusionLSTM(Fusion):
         cells: Annotated[Width | dict[str, Width], "size of each LSTM; or by modality"] = 48,
         hidden: Annotated[Width, "width of y"] = 128,
         dropout: Annotated[Rate, "dropout on y"] = 0.2,
-        input_dropout: Annotated[Rate, "dropout on the inputs"] = 0.1,
+        input_dropout: Annotated[InputRate, "dropout on the inputs"] = "auto",
     ) -> None:
         super().__init__()
         self.out_width, sizes = hidden, per_modality(cells, widths, "cells")

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from zoo.interfaces import Fusion, Stream, Streams
 from zoo.nn import LSTMBank, common_lengths, last_step, mlp, readout, scan
-from zoo.options import Rate, Width, per_modality
+from zoo.options import InputRate, Rate, Width, per_modality
 
 
 class MultiAttention(nn.Module):
@@ -49,7 +49,7 @@ class MARN(Fusion):
         hidden: Annotated[Width, "width of y"] = 128,
         dropout: Annotated[Rate, "dropout on y"] = 0.2,
         inner_dropout: Annotated[Rate, "dropout inside the MLPs"] = 0.0,
-        input_dropout: Annotated[Rate, "dropout on the inputs"] = 0.1,
+        input_dropout: Annotated[InputRate, "dropout on the inputs"] = "auto",
     ) -> None:
         super().__init__()
         self.out_width = hidden
@@ -63,12 +63,13 @@ class MARN(Fusion):
     def forward(self, streams: Streams) -> Tensor:
         """[B, T, D_m] each → [B, hidden]"""
         weight = torch.cat([self.from_code.weight.T, self.lstms.recurrent_weight()])
-        presence = self.lstms.presence(streams)
+        presence = self.lstms.presence(streams).to(weight.dtype)
 
         def step(state: tuple[Tensor, ...], now: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
             code_and_hidden, cells = state
             gates = torch.addmm(now[0], code_and_hidden, weight)
-            hidden, cells = self.lstms.cell(gates, cells, presence)
+            hidden, cells = self.lstms.cell(gates, cells)
+            hidden = hidden * presence
             return torch.cat([self.attention(hidden), hidden], dim=1), cells
 
         zeros = torch.zeros_like(presence)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from zoo.errors import ZooError
 from zoo.interfaces import Fusion, Stream, Streams
 from zoo.nn import Dropout, TransformerLayer
-from zoo.options import Layers, Rate, Width
+from zoo.options import InputRate, Layers, Rate, Width
 
 
 class Tower(nn.Module):
@@ -57,7 +57,7 @@ class MBT(Fusion):
         bottlenecks: Annotated[Width, "number of shared tokens"] = 4,
         positions: Annotated[Width, "learned positions; later steps share the last"] = 512,
         dropout: Annotated[Rate, "dropout in every layer"] = 0.0,
-        input_dropout: Annotated[Rate, "dropout on the inputs"] = 0.1,
+        input_dropout: Annotated[InputRate, "dropout on the inputs"] = "auto",
     ) -> None:
         super().__init__()
         if layers - alone < 2:

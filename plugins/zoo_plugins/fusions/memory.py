@@ -33,14 +33,15 @@ class GatedMemory(nn.Module):
         """q [B, T, width] → u [B, T, memory]"""
         proposals, shares = self.proposal(inputs).tanh(), self.from_input(inputs)
         memory_weight = self.from_memory.weight.T
-        gate_weight = torch.block_diag(self.retain.weight.T, self.update.weight.T)
-        gate_bias = torch.cat([self.retain.bias, self.update.bias])
+        sizes = [self.retain.in_features, self.update.in_features]
 
         def step(state: tuple[Tensor, ...], now: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
             (memory,), (proposal, share, kept) = state, now
-            inner = torch.addmm(share, memory, memory_weight).relu() * kept
-            retain, update = torch.addmm(gate_bias, inner, gate_weight).sigmoid().chunk(2, dim=1)
-            return (torch.addcmul(retain * memory, update, proposal),)
+            first, second = (torch.addmm(share, memory, memory_weight).relu() * kept).split(
+                sizes, dim=1
+            )
+            retained = self.retain(first).sigmoid() * memory
+            return (torch.addcmul(retained, self.update(second).sigmoid(), proposal),)
 
         kept = self.dropout(torch.ones_like(shares))
         return scan(step, (torch.zeros_like(proposals[:, 0]),), (proposals, shares, kept))[0]

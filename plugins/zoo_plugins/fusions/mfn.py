@@ -6,7 +6,7 @@ from torch import Tensor
 
 from zoo.interfaces import Fusion, Stream, Streams
 from zoo.nn import LSTMBank, common_lengths, last_step, mlp, readout
-from zoo.options import Rate, Width, per_modality
+from zoo.options import InputRate, Rate, Width, per_modality
 from zoo_plugins.fusions.memory import GatedMemory, with_previous
 
 
@@ -32,7 +32,7 @@ class MFN(Fusion):
         ] = 32,
         hidden: Annotated[Width, "width of y"] = 128,
         dropout: Annotated[Rate, "dropout inside those networks and on y"] = 0.2,
-        input_dropout: Annotated[Rate, "dropout on the inputs"] = 0.1,
+        input_dropout: Annotated[InputRate, "dropout on the inputs"] = "auto",
     ) -> None:
         super().__init__()
         self.out_width = hidden

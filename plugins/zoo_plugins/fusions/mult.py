@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from zoo import nn as blocks
 from zoo.interfaces import Fusion, Stream, Streams
-from zoo.options import Layers, Rate, Width
+from zoo.options import InputRate, Layers, Rate, Width
 
 
 class Affine(nn.Module):
@@ -137,7 +137,7 @@ class MulT(Fusion):
         heads: Annotated[Width, "attention heads"] = 2,
         layers: Annotated[Layers, "L; the self-attention stacks have max(L, 3)"] = 1,
         kernel: Annotated[Width, "steps that the convolution spans"] = 3,
-        input_dropout: Annotated[Rate, "dropout on the inputs"] = 0.1,
+        input_dropout: Annotated[InputRate, "dropout on the inputs"] = "auto",
         embedding_dropout: Annotated[Rate, "dropout on each stack's embedded inputs"] = 0.1,
         attention_dropout: Annotated[Rate, "dropout on the attention weights"] = 0.0,
         dropout: Annotated[Rate, "dropout on the residual branches and after their ReLU"] = 0.0,

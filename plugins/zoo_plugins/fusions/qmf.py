@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from zoo import nn as blocks
 from zoo.errors import unknown
 from zoo.interfaces import Fusion, Stream, Streams
-from zoo.options import Rate, Width
+from zoo.options import InputRate, Rate, Width
 
 
 def _best_window(probabilities: Tensor, weights: Tensor, real: Tensor, size: int) -> Tensor:
@@ -53,7 +53,8 @@ class QMF(Fusion):
         words: Annotated[str | None, "the modality of the words; `text`, else the first"] = None,
         inner: Annotated[Width, "width of the LSTM and of the dense layers"] = 32,
         hidden: Annotated[Width, "width of y"] = 128,
-        dropout: Annotated[Rate, "dropout on the inputs and on f"] = 0.1,
+        dropout: Annotated[Rate, "dropout on the LSTM's states and on f"] = 0.1,
+        input_dropout: Annotated[InputRate, "dropout on the inputs"] = "auto",
     ) -> None:
         super().__init__()
         self.words = words or ("text" if "text" in widths else next(iter(widths)))
@@ -61,7 +62,7 @@ class QMF(Fusion):
             raise unknown("modality in `words`:", words, widths)
         self.out_width, self.windows, self.size = hidden, windows, dimension ** len(widths)
         self.observables = nn.Parameter(torch.randn(measurements, 2 * self.size))
-        self.dropout = blocks.Dropout(dropout)
+        self.dropout = blocks.Dropout(input_dropout)
         self.lstm = blocks.Recurrent(nn.LSTM, widths[self.words], inner)
         self.amplitudes = nn.ModuleList(
             nn.Sequential(blocks.Dropout(dropout), nn.Linear(inner, dimension))

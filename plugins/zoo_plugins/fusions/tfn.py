@@ -1,11 +1,10 @@
 from collections.abc import Mapping
-from math import prod
 from typing import Annotated
 
 from torch import Tensor
 
 from zoo.interfaces import Fusion, Streams
-from zoo.nn import dense_stack, outer_product, vectors, with_one
+from zoo.nn import TensorReadout, vectors, with_one
 from zoo.options import Rate, Width
 
 
@@ -30,9 +29,9 @@ class TFN(Fusion):
     ) -> None:
         super().__init__()
         self.out_width = hidden
-        self.dense = dense_stack(prod(width + 1 for width in widths.values()), hidden, 2, dropout)
+        self.dense = TensorReadout([width + 1 for width in widths.values()], hidden, dropout)
 
     def forward(self, streams: Streams) -> Tensor:
         """[B, 1, D_m] each → [B, hidden]"""
-        fused: Tensor = self.dense(outer_product([with_one(z) for z in vectors(streams)]))
+        fused: Tensor = self.dense([with_one(z) for z in vectors(streams)])
         return fused

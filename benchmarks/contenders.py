@@ -1,0 +1,113 @@
+"""Time one model of one library, in this process, and print the result as JSON.
+
+    python benchmarks/contenders.py zoo|mmsa MODEL DATA EPOCHS DEVICE [RUNS]
+
+An epoch is all that lies between two validations, including what each library writes to disk.
+"""
+
+import json
+import resource
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import torch
+
+
+class Enough(Exception):
+    """Ends a training loop after the epochs that are timed."""
+
+
+def timed(work, repeats):
+    seconds = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - started)
+    return float(np.median(seconds))
+
+
+def time_mmsa(name, data, epochs, device, scratch, runs):
+    # Its gradients vanish over the padding, and denormal numbers then slow it up to fiftyfold.
+    torch.set_flush_denormal(True)
+    from MMSA import get_config_regression
+    from MMSA.data_loader import MMDataLoader
+    from MMSA.models import AMIO
+    from MMSA.trains import ATIO
+
+    # Its MulT trainer passes an argument that torch no longer takes.
+    module = import_module("MMSA.trains.singleTask.MULT")
+    plateau = module.ReduceLROnPlateau
+    module.ReduceLROnPlateau = lambda *args, verbose, **kwargs: plateau(*args, **kwargs)
+    args = get_config_regression(name, "mosi")
+    args.update(custom_feature=data, feature_T="", feature_A="", feature_V="", cur_seed=1)
+    args.update(train_mode="regression", device=torch.device(device), early_stop=10**6)
+    args.model_save_path = scratch / "model.pth"
+    loaders = MMDataLoader(args, num_workers=0)
+    model, trainer, marks = AMIO(args).to(device), ATIO().getTrain(args), []
+    evaluate = trainer.do_test
+
+    def validate(*args, **kwargs):
+        scores = evaluate(*args, **kwargs)
+        marks.append(time.perf_counter())
+        if len(marks) > epochs:
+            raise Enough
+        return scores
+
+    trainer.do_test = validate
+    with suppress(Enough):
+        trainer.do_train(model, loaders)
+    return {
+        "epoch": float(np.median(np.diff(marks))) * runs,
+        "inference": timed(partial(evaluate, model, loaders["train"]), min(epochs, 3)),
+        "parameters": sum(p.numel() for p in model.parameters() if p.requires_grad),
+    }
+
+
+def time_zoo(name, data, epochs, device, scratch, runs):
+    from zoo.catalog import default_catalog
+    from zoo.data.loading import load_data
+    from zoo.experiment import prepare
+    from zoo.training.evaluation import score_outputs
+    from zoo.training.folder import RunFolder
+    from zoo.training.lane import interleave
+    from zoo.training.run import execute, make_trainer
+
+    dataset, jobs, marks = load_data(data), [], []
+    warm_up = 4 if device == "cuda" else 1  # graphs are captured and checked in the first epochs
+    for seed in range(runs):
+        settings = {"epochs": epochs + warm_up, "patience": 0, "device": device, "seed": seed}
+        experiment = prepare(name, dataset, {"train": settings}, default_catalog())
+        trainer, folder = make_trainer(experiment), RunFolder(scratch / str(seed))
+        mark = None if seed else lambda _: marks.append(time.perf_counter())
+        jobs.append(execute(experiment, trainer, folder, resume=False, on_epoch=mark))
+    run, *_ = interleave(jobs, runs)
+
+    def infer():
+        rows, size = experiment.rows["train"], trainer.settings.batch_size
+        outputs = trainer.model.outputs(trainer.batcher, rows, size)
+        score_outputs(trainer.model.head, outputs, experiment.labels("train"))
+
+    return {
+        "epoch": float(np.median(np.diff(marks[warm_up - 1 :]))),
+        "inference": timed(infer, min(epochs, 3)),
+        "parameters": run.provenance["cost"]["parameters"],
+        "graphs": run.provenance["cost"]["graphs"],
+    }
+
+
+if __name__ == "__main__":
+    library, name, data, epochs, device, *runs = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as folder:
+        contender = {"zoo": time_zoo, "mmsa": time_mmsa}[library]
+        result = contender(
+            name, data, int(epochs), device, Path(folder), int(runs[0]) if runs else 1
+        )
+    print(
+        json.dumps(result | {"peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3})
+    )

@@ -1,0 +1,121 @@
+"""Replaying a step as a CUDA graph, once it has been shown to equal the eager step."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from zoo.training.lane import Lane
+
+log = logging.getLogger("zoo")
+
+Step = Callable[[Tensor], Tensor]
+
+MAX_GRAPHS = 96
+# The uses of a step at which it is checked. The first is eager, and the second captures it.
+_CHECKED_USES = (2, 3, 64, 1024)
+_VALUE_DEPENDENT = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+
+
+class Screen(TorchDispatchMode):
+    """Notes an operation that no graph can hold, since a failed capture is hard to recover from."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self.device, self.obstacle = device, ""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        tensors = [value for value in (*args, result) if isinstance(value, Tensor)]
+        here = [tensor.device.type == self.device.type for tensor in tensors]
+        if _VALUE_DEPENDENT & set(func.tags) and any(here):
+            self.obstacle = f"{func} depends on a tensor's values"
+        elif any(here) and any(t.dim() and not on for t, on in zip(tensors, here, strict=True)):
+            self.obstacle = f"{func} moves data between the host and the device"
+        return result
+
+
+def _agree(first: Tensor, second: Tensor) -> bool:
+    """Within what the order of a GPU's additions, or its choice of kernel, explains."""
+    first, second = first.double(), second.double()
+    return bool((first - second).norm() <= 5e-3 * first.norm() + 1e-6) or not first.isfinite().all()
+
+
+class Graphs:
+    """One graph for each key. `state()` lists every tensor that a step may change.
+
+    Any step that cannot be captured, or whose replay differs, ends all replaying for this run.
+    """
+
+    def __init__(self, lane: Lane, state: Callable[[], Iterable[Tensor]], enabled: bool) -> None:
+        self.lane, self.state, self.enabled = lane, state, enabled
+        self.refusal: str | None = None
+        self.uses: Counter[Hashable] = Counter()
+        self.captured: dict[Hashable, tuple[Tensor, Tensor, Callable[[], None]]] = {}
+        self._addresses: list[int] = []
+
+    def __call__(self, key: Hashable, step: Step, rows: Tensor) -> Tensor:
+        """`step(rows)`. For one key, the step must do the same work whatever the rows."""
+        if not self.enabled or (key not in self.captured and len(self.captured) >= MAX_GRAPHS):
+            return step(rows)
+        self.uses[key] += 1
+        if self.uses[key] == 1:  # this also warms the step up, and creates its lazy state
+            with Screen(self.lane.device) as screen:
+                result = step(rows)
+            if screen.obstacle:
+                self._refuse(screen.obstacle)
+            return result
+        if key not in self.captured or self.uses[key] in _CHECKED_USES:
+            return self._verify(key, step, rows)
+        return self._replay(key, rows)
+
+    def forget_if_moved(self) -> None:
+        """A graph holds addresses, so it is stale once a part has replaced one of its tensors."""
+        addresses = [tensor.data_ptr() for tensor in self.state()] if self.enabled else []
+        if self._addresses and addresses[: len(self._addresses)] != self._addresses:
+            self._refuse("a part replaces its tensors instead of updating them in place")
+        self._addresses = addresses
+
+    def _replay(self, key: Hashable, rows: Tensor) -> Tensor:
+        static_rows, result, replay = self.captured[key]
+        static_rows.copy_(rows)
+        replay()
+        return result.clone()
+
+    def _verify(self, key: Hashable, step: Step, rows: Tensor) -> Tensor:
+        """Take the step both ways from one state, and keep the eager outcome."""
+        tensors = [tensor.detach() for tensor in self.state()]
+
+        def snapshot() -> tuple[list[Tensor], Tensor]:
+            return [tensor.clone() for tensor in tensors], self.lane.random_state()
+
+        def restore(values: list[Tensor], random_state: Tensor) -> None:
+            for tensor, value in zip(tensors, values, strict=True):
+                tensor.data.copy_(value)
+            self.lane.set_random_state(random_state)
+
+        before, result = snapshot(), step(rows)
+        after = snapshot()
+        try:
+            if key not in self.captured:
+                static_rows = rows.clone()
+                self.captured[key] = (static_rows, *self.lane.capture(lambda: step(static_rows)))
+            restore(*before)
+            same = _agree(result, self._replay(key, rows))
+            # Changes are compared, since a weight looks alike after almost any one step.
+            changes = zip(before[0], after[0], tensors, strict=True)
+            floats = [(e - b, t - b) for b, e, t in changes if t.is_floating_point()]
+            if not (same and all(_agree(*pair) for pair in floats)):
+                self._refuse("a replay did not match the eager step")
+        except RuntimeError as error:
+            self._refuse(f"the capture failed ({str(error).splitlines()[0]})")
+        restore(*after)
+        return result
+
+    def _refuse(self, reason: str) -> None:
+        log.warning("This run trains eagerly, without CUDA graphs: %s.", reason)
+        self.enabled, self.refusal, self.captured = False, reason, {}

@@ -1,0 +1,36 @@
+"""What a training step minimises."""
+
+import torch
+from torch import Tensor, nn
+
+from zoo.data.batching import Batch
+from zoo.model import Model
+from zoo.stream import Stream, Streams
+
+
+def drop_modalities(streams: Streams, rate: float) -> dict[str, Stream]:
+    """Make each modality of each sample absent with probability `rate`, but never all of them."""
+    lengths = torch.stack([stream.lengths for stream in streams.values()])
+    kept = lengths * (torch.rand(lengths.shape, device=lengths.device) >= rate)
+    kept = torch.where(kept.any(dim=0), kept, lengths)
+    return {
+        name: Stream(s.values, own) for (name, s), own in zip(streams.items(), kept, strict=True)
+    }
+
+
+class Objective(nn.Module):
+    """The head's loss plus every part's auxiliary loss, as one module that DDP can wrap."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model, self.parts = model, model.parts
+
+    def forward(self, batch: Batch, labels: Tensor) -> Tensor:
+        """A batch of B samples and their labels [B, ...] → a scalar"""
+        streams, rate = batch.streams, self.model.config.train.drop_modalities
+        streams = drop_modalities(streams, rate) if rate else streams
+        loss = self.model.head.loss(self.model(streams, batch.aligned_steps), labels)
+        for part in self.parts:
+            if (extra := part.auxiliary_loss()) is not None:
+                loss = loss + extra
+        return loss

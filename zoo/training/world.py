@@ -1,0 +1,68 @@
+"""The processes that `torchrun` starts to train one model together. Alone, the world has size 1."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import distributed, nn
+
+from zoo.training.devices import choose_device
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class World:
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Whether this process is the one that writes files."""
+        return self.rank == 0
+
+    def device(self, name: str) -> torch.device:
+        device = choose_device(name)
+        if self.size > 1 and device.type == "cuda":
+            device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+            torch.cuda.set_device(device)
+        return device
+
+    def agree(self, value: T) -> T:
+        """The leader's value."""
+        values = [value]
+        if self.size > 1:
+            distributed.broadcast_object_list(values)
+        return values[0]
+
+    def share_buffers(self, model: nn.Module) -> None:
+        for buffer in model.buffers() if self.size > 1 else ():
+            distributed.broadcast(buffer, 0)
+
+    def total(self, value: torch.Tensor) -> float:
+        if self.size > 1:
+            distributed.all_reduce(value)
+        return float(value)
+
+
+ALONE = World()
+
+
+@contextmanager
+def joined_world() -> Iterator[World]:
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1 or "MASTER_ADDR" not in os.environ:
+        yield ALONE
+        return
+    ours = not distributed.is_initialized()
+    if ours:
+        distributed.init_process_group(
+            "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+        )
+    try:
+        yield World(distributed.get_rank(), distributed.get_world_size())
+    finally:
+        if ours:
+            distributed.destroy_process_group()
