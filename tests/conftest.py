@@ -52,3 +52,35 @@ def real_data():
     if not os.environ.get("ZOO_TEST_DATA"):
         pytest.skip("ZOO_TEST_DATA is not set")
     return Path(os.environ["ZOO_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    """A folder with a randomly initialised BERT and its tokenizer."""
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    words = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        "a",
+        "fine",
+        "film",
+        "dull",
+        "not",
+        "all",
+    ]
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "max_position_embeddings": 32}
+    config = BertConfig(vocab_size=400, num_hidden_layers=1, num_attention_heads=2, **sizes)
+    folder = tmp_path_factory.mktemp("bert")
+    BertModel(config).save_pretrained(folder)
+    BertTokenizer({word: number for number, word in enumerate(words)}).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture
+def small(request):
+    """Options that keep a component from downloading anything."""
+    return lambda name: {"model": request.getfixturevalue("tiny_bert")} if name == "hf" else {}

@@ -24,7 +24,8 @@ def dropout(values: Tensor, rate: float) -> Tensor:
 
 class Dropout(nn.Module):
     """As `nn.Dropout`. The rate `auto` is for input features: 1/160 for each, and at most 0.45.
-    Wide inputs are redundant and easily overfitted, while a narrow one has none to spare."""
+    Wide inputs are redundant and easily overfitted, while a narrow one has none to spare.
+    A feature is then dropped at all of a sample's steps, or their mean would restore it."""
 
     def __init__(self, rate: InputRate) -> None:
         super().__init__()
@@ -37,10 +38,7 @@ class Dropout(nn.Module):
         """[..., D] → [..., D]"""
         if not (self.training and self.rate):
             return values
-        if self.rate == "auto" and values.dim() == 3 and __import__("os").environ.get("VAR"):
-            return values * dropout(
-                torch.ones_like(values[:, :1]), min(0.45, values.shape[-1] / 160)
-            )
-        return dropout(
-            values, min(0.45, values.shape[-1] / 160) if self.rate == "auto" else self.rate
-        )
+        if self.rate != "auto":
+            return dropout(values, self.rate)
+        one_step = values[:, :1] if values.dim() == 3 else values
+        return values * dropout(torch.ones_like(one_step), min(0.45, values.shape[-1] / 160))
