@@ -1,5 +1,9 @@
 defaults:
   data: demo
+  baseline: concat
+  search:
+    train.lr: {low: 5e-4, high: 1e-2, log: true}
+    train.weight_decay: {low: 1e-3, high: 0.3, log: true}
   encoders:
     vector: {name: mlp, hidden: 32}
     sequence: cnn

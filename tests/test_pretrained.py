@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import arrays
 
 import zoo
+from helpers import arrays
 from zoo import ZooError
 from zoo_plugins.encoders.hf import HuggingFace
 

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 from zoo.errors import ZooError as ZooError
 
 if TYPE_CHECKING:
+    from zoo.analysis.compression import compress as compress
+    from zoo.analysis.explanation import explain as explain
+    from zoo.analysis.onnx_export import export as export
     from zoo.catalog import Catalog as Catalog
     from zoo.catalog import installed as installed
     from zoo.checkpoint import load as load
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
     from zoo.model import Model as Model
     from zoo.reference import show as show
     from zoo.scaffold import new_plugin as new_plugin
+    from zoo.studies.comparison import compare as compare
+    from zoo.studies.tuning import tune as tune
     from zoo.training.evaluation import evaluate as evaluate
     from zoo.training.evaluation import predict as predict
     from zoo.training.run import train as train
@@ -38,6 +43,11 @@ _HOMES = {
     "predict": "training.evaluation",
     "save": "checkpoint",
     "show": "reference",
+    "compare": "studies.comparison",
+    "tune": "studies.tuning",
+    "explain": "analysis.explanation",
+    "compress": "analysis.compression",
+    "export": "analysis.onnx_export",
     "train": "training.run",
 }
 

@@ -1,6 +1,7 @@
 """One safetensors file with all that prediction needs. Nothing in it is pickled or imported."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from hashlib import sha256
@@ -17,7 +18,7 @@ from zoo.catalog import Catalog, default_catalog
 from zoo.composition import assemble
 from zoo.config import Config
 from zoo.data.splits import SavedSplit
-from zoo.errors import ZooError
+from zoo.errors import ZooError, require_extra
 from zoo.files import PathLike, claim, write_text
 from zoo.model import Model
 from zoo.new_data import Input
@@ -49,10 +50,7 @@ def _checksum(arrays: Mapping[str, Array]) -> str:
 
 def providers(model: Model) -> list[dict[str, str]]:
     """The package behind each of a model's components."""
-    config = model.config.model
-    used = [("encoder", choice["name"]) for choice in config.encoders.values()]
-    used += [("fusion", config.fusion["name"]), ("head", config.head["name"])]
-    plugins = {key: model.catalog.provider(*key) for key in used}
+    plugins = {key: model.catalog.provider(*key) for key in model.config.model.components}
     return [
         {"kind": kind, "name": name, "package": plugin.package, "version": plugin.version}
         for (kind, name), plugin in plugins.items()
@@ -90,7 +88,23 @@ def save(model: Model, path: PathLike, *, force: bool = False) -> None:
     container.write(path, KIND, arrays, facts)
 
 
+def _download(address: str) -> Path:
+    found = re.fullmatch(r"hf://([\w.-]+/[\w.-]+)(?:@([\w.-]+))?(?:/(.+))?/?", address)
+    if not found:
+        raise ZooError(
+            f"Write {address!r} as hf://owner/name, with any @revision or /file after it."
+        )
+    hub = require_extra("huggingface_hub", "text", "Loading from Hugging Face")
+    try:
+        return Path(hub.hf_hub_download(found[1], found[3] or FILE_NAME, revision=found[2]))
+    except Exception as error:
+        reason = " ".join(str(error).split())[:300]
+        raise ZooError(f"Cannot fetch {found[3] or FILE_NAME} from {found[1]}: {reason}") from error
+
+
 def _locate(saved: PathLike) -> Path:
+    if str(saved).startswith("hf://"):
+        return _download(str(saved))
     path = Path(saved).expanduser()
     if not path.exists():
         raise ZooError(f"{path} does not exist. Give a .safetensors file or a run folder.")
@@ -113,7 +127,7 @@ def _require_plugins(path: Path, plugins: list[dict[str, Any]], catalog: Catalog
 
 
 def load(saved: PathLike, *, catalog: Catalog | None = None) -> Model:
-    """Open a checkpoint or a run folder, on the CPU and in evaluation mode."""
+    """Open a checkpoint, a run folder or `hf://owner/name`, on the CPU and in evaluation mode."""
     path, catalog = _locate(saved), catalog or default_catalog()
     facts = container.read_facts(path, KIND)
     with container.reading(path, KIND):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from zoo.options import Pooling, Rate, Resampling, Schema
+from zoo.plugins import Kind
 
 Choice = dict[str, Any]
 """A component's `name`, with its options."""
@@ -56,6 +57,12 @@ class ModelConfig(Schema):
         default={}, description="the head; by default the one for the labels' task"
     )
 
+    @property
+    def components(self) -> list[tuple[Kind, str]]:
+        """The kind and name of each part of a filled config."""
+        used: list[tuple[Kind, str]] = [("encoder", e["name"]) for e in self.encoders.values()]
+        return [*used, ("fusion", self.fusion["name"]), ("head", self.head["name"])]
+
 
 class DataConfig(Schema):
     """Any further key is an option of the reader."""
@@ -86,6 +93,13 @@ class DataConfig(Schema):
     )
     test_fraction: Rate = Field(
         default=0.2, description="share of the rows that a drawn split tests on"
+    )
+
+    cv_folds: Annotated[int, Field(ge=2, le=10_000)] | None = Field(
+        default=None, description="replace the data's splits by this many folds of whole groups"
+    )
+    cv_fold: Annotated[int, Field(ge=0)] = Field(
+        default=0, description="the fold that is the test split, from 0"
     )
 
     @property

@@ -13,7 +13,7 @@ from zoo.catalog import Catalog
 from zoo.config import Choice, Config, DataConfig, ModelConfig
 from zoo.data.dataset import SPLITS, Dataset
 from zoo.data.info import warnings_about
-from zoo.data.loading import DataSource, open_data, split_source
+from zoo.data.loading import DataSource, Shelf, split_source
 from zoo.data.splits import complete_split
 from zoo.errors import ZooError, listing, unknown
 from zoo.layering import ModelSource, as_choice, gather_config, merge
@@ -131,7 +131,11 @@ def _check_modality_names(model: ModelConfig, known: list[str]) -> None:
 
 
 def prepare(
-    model: ModelSource, data: DataSource | None, overrides: Mapping[str, Any], catalog: Catalog
+    model: ModelSource,
+    data: DataSource | None,
+    overrides: Mapping[str, Any],
+    catalog: Catalog,
+    shelf: Shelf | None = None,
 ) -> Experiment:
     """Gather the config, read its data, and settle all that depends on both."""
     keys, content = split_source(data)
@@ -145,7 +149,7 @@ def prepare(
         config = config.model_copy(
             update={"data": config.data.model_copy(update={"source": source})}
         )
-    whole, data_config = open_data(config.data, content, catalog)
+    whole, data_config = (shelf or Shelf()).open(config.data, content, catalog)
     dataset = whole.with_inputs(data_config.modalities)
     _check_modality_names(config.model, list({**whole.modalities, **dataset.modalities}))
     for warning in warnings_about(dataset):

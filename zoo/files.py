@@ -3,7 +3,8 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
@@ -20,6 +21,21 @@ def claim(path: PathLike, force: bool) -> Path:
     if path.exists() and not force:
         raise ZooError(f"{path} already exists. Choose another name, or replace it with --force.")
     return path
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """`path`, then `path-2`, `path-3` and so on."""
+    return (path if n == 1 else path.with_name(f"{path.name}-{n}") for n in count(1))
+
+
+def fresh(path: Path) -> Path:
+    """Create the first of the `numbered` folders that does not exist yet."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for folder in numbered(path):
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder
 
 
 @contextmanager

@@ -5,7 +5,7 @@ The composer passes a constructor's positional parameters; its keyword-only ones
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from torch import Tensor, nn
 
@@ -14,9 +14,21 @@ from zoo.options import Pooling
 from zoo.stream import Stream, Streams
 from zoo.target import Array, Target, Task
 
-__all__ = ["Encoder", "Fusion", "Head", "Part", "Stream", "Streams", "Takes", "Target"]
+__all__ = [
+    "Compressed",
+    "Curves",
+    "Encoder",
+    "Fusion",
+    "Head",
+    "Part",
+    "Stream",
+    "Streams",
+    "Takes",
+    "Target",
+]
 
 Takes = Literal["vectors", "aligned", "sequences"]
+Curves = dict[str, dict[str, list[float]]]
 
 
 class Part(nn.Module, ABC):
@@ -72,6 +84,14 @@ class Encoder(Part):
         raise NotImplementedError(f"{type(self).__name__} has no fixed stage")
 
 
+class Compressed(NamedTuple):
+    """A smaller fusion's options and `state_dict`, with `facts` such as its `error` and `ranks`."""
+
+    options: Mapping[str, Any]
+    state: Mapping[str, Tensor]
+    facts: Mapping[str, Any]
+
+
 class Fusion(Part):
     """Built as `Fusion(widths, **options)`, where `widths` maps each modality to its width."""
 
@@ -82,6 +102,9 @@ class Fusion(Part):
     modalities that it has. `sequences`: as the encoders left them."""
 
     min_modalities: ClassVar[int] = 2
+
+    compresses: ClassVar[tuple[type["Fusion"], ...]] = ()
+    """The trained fusions that `compress` can turn into this one."""
 
     @abstractmethod
     def forward(self, streams: Streams) -> Tensor:
@@ -94,6 +117,17 @@ class Fusion(Part):
     def diagnostics(self, streams: Streams) -> dict[str, Tensor]:
         """Named quantities that explain each sample, [B] each, NaN where undefined."""
         return {}
+
+    def profile(self, batches: Iterable[Streams]) -> Curves:
+        """Curves that describe it on some data: by title, named columns with the x axis first."""
+        return {}
+
+    @classmethod
+    def compress(
+        cls, source: "Fusion", batches: Sequence[Streams], error: float | None, ranks: Any
+    ) -> Compressed:
+        """Approximate `source` on its training inputs, to within `error` or else at `ranks`."""
+        raise NotImplementedError(f"{cls.__name__} compresses nothing")
 
 
 class Head(Part):

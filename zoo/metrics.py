@@ -154,3 +154,24 @@ def score(target: Target, labels: Array, predictions: Array) -> Scores:
         "f1_macro": float((doubled / claimed.clip(min=1)).mean()),
     }
     return pooled | per_target(_presence, target.names, labels, predictions)
+
+
+# The score of each task that is a mean over samples, and so can be resampled and attributed.
+MAIN: dict[Task, str] = {
+    "regression": "mae",
+    "classification": "accuracy",
+    "multilabel": "balanced_accuracy",
+}
+
+
+def by_sample(target: Target, labels: Array, predictions: Array) -> Array:
+    """[N], whose mean is the task's `MAIN` score."""
+    if target.task == "classification":
+        return np.asarray(predictions.argmax(axis=1) == labels, dtype=np.float64)
+    if target.task == "regression":
+        bound = 1 if target.metrics == "sims" else np.inf
+        y, p = (values.astype(np.float64).clip(-bound, bound) for values in (labels, predictions))
+        return np.asarray(np.abs(y - p).mean(axis=1))
+    truth, share = labels > 0.5, (labels > 0.5).mean(axis=0)
+    weights = 1 / np.where(truth, share, 1 - share) / (1 + (share * (1 - share) > 0))
+    return np.asarray((((predictions > 0.5) == truth) * weights).mean(axis=1))

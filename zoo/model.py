@@ -95,10 +95,8 @@ class Model(nn.Module):
         outputs: Tensor = self.head(self.fusion(self.encode(streams, aligned_steps)))
         return outputs
 
-    def batcher(self, dataset: Dataset, precompute: bool = False) -> Batcher:
-        """Tokenise any raw text, and put the data where this model is. `precompute` also runs
-        the encoders' fixed stages, for data that is passed over many times."""
-        reuse_freed_memory()
+    def tokenised(self, dataset: Dataset) -> dict[str, Modality]:
+        """The model's inputs, with any raw text as token ids."""
         modalities = {name: dataset.modalities[name] for name in self.inputs}
         for name, modality in modalities.items():
             if modality.kind == "raw_text":
@@ -107,7 +105,15 @@ class Model(nn.Module):
                 modalities[name] = Modality.from_tokens(
                     [next(tokens) if n else () for n in modality.lengths]
                 )
-            if precompute and self.encoder_of[name].precomputes:
+        return modalities
+
+    def batcher(self, dataset: Dataset, precompute: bool = False) -> Batcher:
+        """Put the data where this model is. `precompute` also runs the encoders' fixed stages,
+        for data that is passed over many times."""
+        reuse_freed_memory()
+        modalities = self.tokenised(dataset)
+        for name, encoder in self.encoder_of.items():
+            if precompute and encoder.precomputes:
                 modalities[name] = self._precompute(name, modalities[name])
         return Batcher(modalities, self.adapter.anchor, self.device)
 

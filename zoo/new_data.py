@@ -1,8 +1,9 @@
 """Opening data for a model that already exists, and checking that the two fit."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -80,14 +81,14 @@ def _split_of(model: "Model", whole: Dataset) -> Array | None:
     if saved is None:
         return whole.split
     known = [name for name in model.inputs if name in (*whole.modalities, *whole.metadata)]
-    return saved.apply(whole.with_inputs(known))
+    return saved.apply(whole.with_inputs(known), bool(model.config.data.cv_folds))
 
 
-def select_rows(
-    model: "Model", data: DataSource, split: str | None, overrides: Mapping[str, Any] | None
-) -> tuple[Dataset, Array, str]:
-    """Read `data` as the training data was read. Returns it, the rows of `split`, and that
-    split's name. By default those are the test rows, or all rows of data without splits."""
+def open_for(
+    model: "Model", data: DataSource, overrides: Mapping[str, Any] | None
+) -> tuple[Dataset, Callable[[], Array | None]]:
+    """Read `data` as the training data was read. Also returns what finds each row's split,
+    which may take a pass over the data."""
     keys, content = split_source(data)
     settings = model.config.data.model_dump() | {"aligned": model.aligned}
     if settings["reader"] not in model.catalog.names("dataset"):
@@ -103,10 +104,21 @@ def select_rows(
                 "The values of %s are unlike those in training. Are they from another extractor?",
                 name,
             )
+    return dataset, cache(lambda: _split_of(model, whole))
+
+
+def select_rows(
+    model: "Model", data: DataSource, split: str | None, overrides: Mapping[str, Any] | None
+) -> tuple[Dataset, Array, str]:
+    """The data, the rows of `split`, and that split's name.
+
+    By default those are the test rows, or all rows of data without splits.
+    """
+    dataset, find_split = open_for(model, data, overrides)
     wanted = "all" if split and split.lower() == "all" else split_name(split or "test")
     if not wanted:
         raise unknown("split", split, [*SPLITS, "all"])
-    assigned = None if wanted == "all" else _split_of(model, whole)
+    assigned = None if wanted == "all" else find_split()
     if wanted == "all" or (assigned is None and split is None):
         return dataset, np.arange(len(dataset)), "all"
     if assigned is None or wanted not in assigned:

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from zoo.files import PathLike, claim, write_text
 from zoo.target import Array, Target, is_text
 
 # What a spreadsheet would run. Ids such as `-a_b[3]` can call nothing, and stay as they are.
-_FORMULA = re.compile(r"\s*[=+@]|[\t\r]|\s*-(?![\w\[\]$.\-]*\Z)")
+_FORMULA = re.compile(r"\s*[=+@]|[\t\r]|\s*-(?!([\w\[\]$.\-]|(?<=\de)\+)*\Z)")
 
 
 def to_csv(columns: Mapping[str, Array]) -> str:
@@ -81,3 +82,11 @@ class Predictions:
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
         write_text(claim(path, force), self.csv())
+
+
+def read_scores(path: Path, target: Target) -> Array:
+    """The `scores` of the predictions in a CSV file that zoo wrote."""
+    first = {"regression": 1, "classification": 2, "multilabel": 1 + target.outputs}[target.task]
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = list(csv.reader(file))[1:]
+    return np.array([row[first : first + target.outputs] for row in rows], dtype=np.float32)

@@ -6,7 +6,21 @@ from typing import Annotated
 
 import typer
 
-from zoo.cli import compose, data, evaluate, listing, plugin, predict, show, train
+from zoo.cli import (
+    compare,
+    compose,
+    compress,
+    data,
+    evaluate,
+    explain,
+    export,
+    listing,
+    plugin,
+    predict,
+    show,
+    train,
+    tune,
+)
 
 app = typer.Typer(
     help="Compose, train and compare multimodal fusion models.",
@@ -20,6 +34,11 @@ app.command("compose")(compose.compose)
 app.command("train")(train.train)
 app.command("evaluate")(evaluate.evaluate)
 app.command("predict")(predict.predict)
+app.command("compare")(compare.compare)
+app.command("tune")(tune.tune)
+app.command("explain")(explain.explain)
+app.command("compress")(compress.compress)
+app.command("export")(export.export)
 app.add_typer(data.app, name="data")
 app.add_typer(plugin.app, name="plugin")
 

@@ -1,6 +1,4 @@
-from typing import Annotated
 
-import typer
 
 import zoo
 from zoo.cli import flags
@@ -11,12 +9,7 @@ from zoo.cli.output import Report, command, score_tables
 def evaluate(
     saved: flags.Saved,
     data: flags.Data,
-    split: Annotated[
-        str | None,
-        typer.Option(
-            help="train, valid, test or all. By default test, or all of data without splits."
-        ),
-    ] = None,
+    split: flags.Split = None,
     settings: flags.DataSettings = None,
     batch_size: flags.BatchSize = 128,
     device: flags.Device = None,

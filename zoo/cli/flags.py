@@ -42,7 +42,8 @@ ModelName = Annotated[
     ),
 ]
 Saved = Annotated[
-    Path, typer.Argument(metavar="SAVED", help="A .safetensors file or a run folder.")
+    str,
+    typer.Argument(metavar="SAVED", help="A .safetensors file, a run folder or hf://owner/name."),
 ]
 FusionName = Annotated[
     str | None, typer.Option("--fusion", help="The fusion.", autocompletion=names("fusion"))
@@ -74,3 +75,19 @@ Device = Annotated[str | None, typer.Option("--device", help="auto, cpu or cuda.
 BatchSize = Annotated[int, typer.Option("--batch-size", min=1, help="Samples at a time.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace earlier results.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Epochs = Annotated[int | None, typer.Option("--epochs", help="Most epochs to train for.")]
+Split = Annotated[
+    str | None,
+    typer.Option(
+        "--split", help="train, valid, test or all. By default test, or all of data without splits."
+    ),
+]
+Workers = Annotated[
+    int | None, typer.Option("--workers", help="Runs at a time; by default one a core, or 8 a GPU.")
+]
+Ray = Annotated[
+    str | None, typer.Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")
+]
+StudyFolder = Annotated[
+    Path | None, typer.Option("-o", "--output", help="The study folder; by default under runs/.")
+]

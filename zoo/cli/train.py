@@ -53,7 +53,7 @@ def train(
     seed: Annotated[
         int | None, typer.Option(help="Seed of the weights and the batch order.")
     ] = None,
-    epochs: Annotated[int | None, typer.Option(help="Most epochs to train for.")] = None,
+    epochs: flags.Epochs = None,
     device: flags.Device = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue an interrupted run.")] = False,
     output: Annotated[

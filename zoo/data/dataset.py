@@ -155,7 +155,13 @@ class Dataset:
         """Keep the named modalities, in that order. A metadata column may be named too."""
         if names is None or list(names) == list(self.modalities):
             return self
-        return replace(self, modalities={name: self._input(name) for name in names})
+        if (key := tuple(names)) not in self._selections:
+            self._selections[key] = replace(self, modalities={n: self._input(n) for n in names})
+        return self._selections[key]
+
+    @cached_property
+    def _selections(self) -> dict[tuple[str, ...], "Dataset"]:
+        return {}
 
     def _input(self, name: str) -> Modality:
         if name in self.modalities:

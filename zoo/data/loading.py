@@ -24,6 +24,8 @@ log = logging.getLogger("zoo")
 
 DataSource = PathLike | Mapping[str, Any] | Dataset
 
+_SPLIT_KEYS = {"split_seed", "valid_fraction", "test_fraction", "cv_folds", "cv_fold"}
+
 
 def split_source(data: DataSource | None) -> tuple[dict[str, Any], Any]:
     """Separate the keys of a `data` section from data that is already in memory."""
@@ -176,6 +178,32 @@ def open_data(config: DataConfig, content: Any, catalog: Catalog) -> tuple[Datas
     return dataset, validate(DataConfig, filled, "data")
 
 
+class Shelf:
+    """Holds each source once, for the many experiments of a study."""
+
+    def __init__(self) -> None:
+        self.datasets: dict[str, Dataset] = {}
+        self._filled: dict[str, DataConfig] = {}
+
+    @staticmethod
+    def key(config: DataConfig) -> str:
+        return config.model_dump_json(exclude={*_SPLIT_KEYS, "modalities", "targets", "metrics"})
+
+    def open(
+        self, config: DataConfig, content: Any, catalog: Catalog
+    ) -> tuple[Dataset, DataConfig]:
+        if (key := self.key(config)) not in self._filled:
+            dataset, filled = open_data(config, content, catalog)
+            self._filled[key] = self._filled[self.key(filled)] = filled
+            self.datasets.setdefault(self.key(filled), dataset)
+        filled = self._filled[key]
+        own = {
+            name: getattr(config, name)
+            for name in DataConfig.model_fields.keys() - {"source", "reader"}
+        }
+        return self.datasets[self.key(filled)], filled.model_copy(update=own)
+
+
 def load_data(data: DataSource, *, catalog: Catalog | None = None, **options: Any) -> Dataset:
     """Read a file, a folder, a generated set such as `demo`, or a dict of arrays.
 
@@ -183,7 +211,7 @@ def load_data(data: DataSource, *, catalog: Catalog | None = None, **options: An
     """
     keys, content = split_source(data)
     config = validate(DataConfig, keys | options, "data")
-    for key in config.model_fields_set & {"split_seed", "valid_fraction", "test_fraction"}:
+    for key in config.model_fields_set & _SPLIT_KEYS:
         raise ZooError(f"data.{key} applies when training draws a split. Set it there.")
     dataset, _ = open_data(config, content, catalog or default_catalog())
     if config.targets or config.metrics:

@@ -1,5 +1,7 @@
 """Bringing sequences of different lengths onto one time axis, sample by sample."""
 
+from functools import reduce
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -45,7 +47,7 @@ def align(
     """
     values, own = streams[anchor]
     lengths = torch.where(own > 0, own, common_lengths(streams))
-    steps = steps or max(stream.values.shape[1] for stream in streams.values())
+    steps = steps or reduce(torch.sym_max, [stream.values.shape[1] for stream in streams.values()])
     return {
         name: Stream(F.pad(values, (0, 0, 0, steps - values.shape[1])), own)
         if name == anchor

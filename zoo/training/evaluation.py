@@ -4,18 +4,20 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from zoo.checkpoint import load
 from zoo.config import DataConfig
+from zoo.data.dataset import SPLITS, Dataset
 from zoo.data.loading import DataSource, data_options
 from zoo.errors import ZooError, listing
 from zoo.files import PathLike
 from zoo.interfaces import Head
 from zoo.metrics import Scores
 from zoo.model import INFERENCE_BATCH, Model
-from zoo.new_data import select_rows
+from zoo.new_data import open_for, select_rows
 from zoo.options import validate
 from zoo.predictions import Predictions
 from zoo.target import Array, has_label
@@ -36,10 +38,54 @@ def score_outputs(head: Head, outputs: Tensor, labels: Array) -> Scores:
     return scores | {"loss": float(loss) if loss.isfinite() else None, "samples": len(labels)}
 
 
-def _model(saved: PathLike | Model, device: str | None) -> Model:
+def open_model(saved: PathLike | Model, device: str | None) -> Model:
     if isinstance(saved, Model):
         return saved.to(choose_device(device)) if device else saved
     return load(saved).to(choose_device(device or "auto"))
+
+
+def _labelled(
+    model: Model, dataset: Dataset, rows: Array, overrides: Mapping[str, Any] | None
+) -> tuple[Array, Array]:
+    """Those of `rows` that have a label, and their encoded labels."""
+    target = model.head.target
+    names = validate(DataConfig, data_options(overrides), "data").targets or list(target.names)
+    own = dataset.label_sets[0].columns if dataset.label_sets else ()
+    if len(own) == 1 and "label" in (*own, *names) and not set(names) <= dataset.columns.keys():
+        names = list(own)  # one layout's plain `label` is another's named target
+    if len(names) != len(target.names):
+        raise ZooError(f"The model predicts {listing(target.names)}; give as many data.targets.")
+    labelled = has_label(dataset.labels(names, rows))
+    if not labelled.all():
+        log.warning("%d row(s) lack a finite label and are not scored.", (~labelled).sum())
+    columns = dataset.labels(names, rows[labelled]).values()
+    labels = target.encode(dict(zip(target.names, columns, strict=True)))
+    if target.task == "classification" and (foreign := (labels >= target.outputs).sum()):
+        log.warning("%d row(s) have a class that the model lacks, and count as errors.", foreign)
+    return rows[labelled], labels
+
+
+def labelled_rows(
+    model: Model, data: DataSource, split: str | None, overrides: Mapping[str, Any] | None
+) -> tuple[Dataset, Array, Array, str]:
+    """The data, the rows to score, their labels, and the name of their split."""
+    dataset, rows, split = select_rows(model, data, split, overrides)
+    rows, labels = _labelled(model, dataset, rows, overrides)
+    if not len(rows):
+        raise ZooError(f"None of the {split} rows has a label. `zoo predict` needs none.")
+    log.info("Scoring %d rows (%s).", len(rows), split)
+    return dataset, rows, labels, split
+
+
+def labelled_splits(
+    model: Model, data: DataSource, overrides: Mapping[str, Any] | None
+) -> tuple[Dataset, dict[str, tuple[Array, Array]]]:
+    """The data, and the rows and labels of each split that it has."""
+    dataset, assigned = open_for(model, data, overrides)
+    splits = {
+        s: _labelled(model, dataset, np.flatnonzero(assigned() == s), overrides) for s in SPLITS
+    }
+    return dataset, {split: found for split, found in splits.items() if len(found[0])}
 
 
 def evaluate(
@@ -52,26 +98,8 @@ def evaluate(
     overrides: Mapping[str, Any] | None = None,
 ) -> Scores:
     """Score a model on the test rows of `data`, or on all rows of new data without splits."""
-    model = _model(saved, device)
-    target = model.head.target
-    dataset, rows, split = select_rows(model, data, split, overrides)
-    names = validate(DataConfig, data_options(overrides), "data").targets or list(target.names)
-    own = dataset.label_sets[0].columns if dataset.label_sets else ()
-    if len(own) == 1 and "label" in (*own, *names) and not set(names) <= dataset.columns.keys():
-        names = list(own)  # one layout's plain `label` is another's named target
-    if len(names) != len(target.names):
-        raise ZooError(f"The model predicts {listing(target.names)}; give as many data.targets.")
-    labelled = has_label(dataset.labels(names, rows))
-    if not labelled.any():
-        raise ZooError(f"None of the {split} rows has a label. `zoo predict` needs none.")
-    if not labelled.all():
-        log.warning("%d row(s) lack a finite label and are not scored.", (~labelled).sum())
-    rows = rows[labelled]
-    columns = dict(zip(target.names, dataset.labels(names, rows).values(), strict=True))
-    labels = target.encode(columns)
-    if target.task == "classification" and (foreign := (labels >= target.outputs).sum()):
-        log.warning("%d row(s) have a class that the model lacks, and count as errors.", foreign)
-    log.info("Scoring %d rows (%s).", len(rows), split)
+    model = open_model(saved, device)
+    dataset, rows, labels, _ = labelled_rows(model, data, split, overrides)
     return score_outputs(
         model.head, model.outputs(model.batcher(dataset), rows, batch_size), labels
     )
@@ -87,5 +115,5 @@ def predict(
     overrides: Mapping[str, Any] | None = None,
 ) -> Predictions:
     """Predict the rows of `data`, which needs no labels."""
-    model = _model(saved, device)
+    model = open_model(saved, device)
     return model.predict(data, split=split, batch_size=batch_size, overrides=overrides)

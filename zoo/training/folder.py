@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from itertools import count
+from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,9 @@ from torch import Tensor
 from zoo import checkpoint, container
 from zoo.config import Config
 from zoo.errors import ZooError, listing
-from zoo.files import write_json, write_text
+from zoo.files import atomic, fresh, numbered, write_json, write_text
+from zoo.model import Model
+from zoo.training.card import model_card
 from zoo.training.loop import Record, Trainer
 from zoo.yamlio import parse_yaml, read_yaml
 
@@ -23,10 +25,29 @@ RUNS = Path("runs")
 
 CONFIG, METRICS, PROVENANCE = "config.yaml", "metrics.json", "provenance.json"
 HISTORY, PREDICTIONS, SPLIT = "history.json", "predictions.csv", "split.csv"
+CARD = "MODEL_CARD.md"
 _STATE, _LOCK = "resume.safetensors", ".lock"
-_FILES = (METRICS, checkpoint.FILE_NAME, PREDICTIONS, HISTORY, SPLIT, _STATE, PROVENANCE, CONFIG)
+_FILES = (
+    METRICS,
+    checkpoint.FILE_NAME,
+    PREDICTIONS,
+    HISTORY,
+    SPLIT,
+    CARD,
+    _STATE,
+    PROVENANCE,
+    CONFIG,
+)
 # These may differ on resuming: the data is recognised by its hash, wherever it has moved.
 _MOVABLE = ("train.device", "data.source")
+
+
+class Busy(ZooError):
+    """Another process holds the folder."""
+
+
+def safe_name(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name)[:100]
 
 
 def _flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -49,20 +70,11 @@ class RunFolder:
     @classmethod
     def automatic(cls, config: Config, resume: bool) -> "RunFolder":
         """A new folder under `runs`, or when resuming the latest one with this config."""
-        name = f"{config.model.fusion['name']}-{Path(config.data.source or 'data').stem}"
-        name, latest = re.sub(r"[^\w.-]", "_", name), None
-        for number in count(1):
-            folder = cls(RUNS / (name if number == 1 else f"{name}-{number}"))
-            if resume and folder.started and not folder.differences(config):
-                latest = folder
-            if latest and not folder.path.exists():
-                return latest
-            try:
-                folder.path.mkdir(parents=True)
-                break
-            except FileExistsError:
-                continue
-        return folder
+        data = Path(config.data.source or "data").stem
+        path = RUNS / safe_name(f"{config.model.fusion['name']}-{data}")
+        earlier = map(cls, takewhile(Path.exists, numbered(path)) if resume else ())
+        same = [folder for folder in earlier if folder.started and not folder.differences(config)]
+        return same[-1] if same else cls(fresh(path))
 
     @property
     def started(self) -> bool:
@@ -101,7 +113,7 @@ class RunFolder:
         try:
             lock = FileLock(self.path / _LOCK).acquire(blocking=False)
         except Timeout as error:
-            raise ZooError(f"Another run is writing to {self.path}. Wait, or use -o.") from error
+            raise Busy(f"Another run is writing to {self.path}. Wait, or use -o.") from error
         with lock:
             for leftover in self.path.glob(".*.partial"):
                 leftover.unlink()
@@ -132,7 +144,18 @@ class RunFolder:
         history = container.read_facts(path, "training state")["history"]
         return checkpoint.to_tensors(container.map_arrays(path)), history
 
-    def finish(self, metrics: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
-        write_json(self.path / PROVENANCE, self.read(PROVENANCE) | dict(facts))
+    def receive(self, contents: Mapping[str, bytes]) -> None:
+        """Take in the files of this run as another machine has written them."""
+        with suppress(Busy), self.locked():
+            for name in (
+                sorted(contents, key=lambda name: name == METRICS) if not self.finished else ()
+            ):
+                with atomic(self.path / Path(name).name) as scratch:
+                    scratch.write_bytes(contents[name])
+
+    def finish(self, model: Model, metrics: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
+        provenance = self.read(PROVENANCE) | dict(facts)
+        write_json(self.path / PROVENANCE, provenance)
+        write_text(self.path / CARD, model_card(model, metrics, provenance))
         write_json(self.path / METRICS, metrics)
         (self.path / _STATE).unlink()

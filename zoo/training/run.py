@@ -62,6 +62,7 @@ def _provenance(experiment: Experiment, model: Model) -> dict[str, Any]:
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "threads": torch.get_num_threads(),
         "seed": experiment.config.train.seed,
+        "layout": experiment.dataset.layout,
         "data_hash": experiment.data_hash,
         "samples": {split: len(rows) for split, rows in experiment.rows.items()},
         "non_finite": {name: m.non_finite for name, m in experiment.dataset.modalities.items()},
@@ -106,7 +107,7 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> No
         "metric": trainer.settings.monitor,
         "epoch": trainer.best["epoch"],
     }
-    folder.finish(metrics, {"selection": selection, "cost": cost})
+    folder.finish(model, metrics, {"selection": selection, "cost": cost})
 
 
 def train(

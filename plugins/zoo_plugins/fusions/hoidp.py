@@ -1,14 +1,15 @@
-from collections.abc import Iterable, Mapping
-from typing import Annotated
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from zoo.interfaces import Fusion, Streams
+from zoo.interfaces import Compressed, Curves, Fusion, Streams
 from zoo.nn import TensorReadout, vectors, with_one
-from zoo.options import Rate, Width, per_modality
-from zoo_plugins.fusions.hooi import hooi, rotate_onto
+from zoo.options import Rate, Width, fill_options, per_modality
+from zoo_plugins.fusions.hooi import error_rate, hooi, ranks_for_error, reduction_ratio, rotate_onto
+from zoo_plugins.fusions.tfn import TFN
 
 
 class HOIDP(Fusion):
@@ -23,6 +24,7 @@ class HOIDP(Fusion):
     rotated onto the previous U_m so that the dense layers stay valid.
     """
 
+    compresses = (TFN,)
     if_too_large = "Its core grows with the product of the ranks. Lower `ranks`, or use lmf."
 
     def __init__(
@@ -56,8 +58,63 @@ class HOIDP(Fusion):
         return fused
 
     def refit(self, batches: Iterable[Streams]) -> None:
-        by_modality = zip(*(vectors(batch) for batch in batches), strict=True)
-        samples = [with_one(torch.cat(embeddings)).cpu() for embeddings in by_modality]
-        fitted = hooi(samples, self.ranks, self.sweeps, self.tolerance)
+        fitted = hooi(_samples(batches), self.ranks, self.sweeps, self.tolerance)
         for factor, new in zip(self.factors, fitted, strict=True):
             factor.copy_(rotate_onto(new, factor))
+
+    def profile(self, batches: Iterable[Streams]) -> Curves:
+        samples = _samples(batches)
+        sizes = [z.shape[1] for z in samples]
+
+        def curve(axis: str, fits: Mapping[int, list[Tensor]]) -> dict[str, list[float]]:
+            return {
+                axis: list(fits),
+                "error rate δ": [error_rate(samples, fit) for fit in fits.values()],
+                "reduction ratio ξ": [
+                    reduction_ratio(len(samples[0]), fit) for fit in fits.values()
+                ],
+            }
+
+        ranks = sorted({round(max(sizes) ** (step / 15)) for step in range(16)})
+        by_rank = {rank: hooi(samples, [min(rank, size) for size in sizes]) for rank in ranks}
+        by_sweep = {sweeps: hooi(samples, self.ranks, sweeps, tolerance=0) for sweeps in range(11)}
+        return {
+            "Over ranks": curve("rank", by_rank),
+            "Over iterations, at the model's ranks": curve("iteration", by_sweep),
+        }
+
+    @classmethod
+    def compress(
+        cls, source: Fusion, batches: Sequence[Streams], error: float | None, ranks: Any
+    ) -> Compressed:
+        """Fit the U_m to a TFN's embeddings, and contract its first weight with each of them."""
+        assert isinstance(source, TFN)
+        samples, names = _samples(batches), list(batches[0])
+        sizes = [z.shape[1] for z in samples]
+        if error is None:
+            wanted = per_modality(fill_options(cls, {"ranks": ranks}, "")["ranks"], names, "ranks")
+            factors = hooi(samples, ranks := list(map(min, wanted, sizes)))
+        else:
+            ranks, factors = ranks_for_error(samples, error)
+        weight = source.dense.weight.double().cpu().view(*sizes, -1)
+        for mode, factor in enumerate(factors):
+            weight = (weight.movedim(mode, -1) @ factor).movedim(-1, mode)
+        state = source.state_dict() | {f"factor_{m}": factor for m, factor in enumerate(factors)}
+        state["dense.weight"] = weight.flatten(1, -2)
+        by_name = dict(zip(names, ranks, strict=True))
+        options = {
+            "ranks": by_name,
+            "hidden": source.out_width,
+            "dropout": source.dense.dropout.rate,
+        }
+        facts = {
+            "error": error_rate(samples, factors),
+            "reduction": reduction_ratio(len(samples[0]), factors),
+        }
+        return Compressed(options, state, facts | {"ranks": by_name})
+
+
+def _samples(batches: Iterable[Streams]) -> list[Tensor]:
+    """[S, 1 + D_m] for each modality, on the CPU."""
+    by_modality = zip(*(vectors(batch) for batch in batches), strict=True)
+    return [with_one(torch.cat(embeddings)).cpu() for embeddings in by_modality]

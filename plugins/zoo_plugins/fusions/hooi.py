@@ -65,3 +65,25 @@ def rotate_onto(factor: Tensor, previous: Tensor) -> Tensor:
     left, _, right = torch.linalg.svd(factor.T @ previous.to(factor))
     rotation: Tensor = left @ right
     return factor @ rotation
+
+
+def ranks_for_error(samples: Sequence[Tensor], error: float) -> tuple[list[int], list[Tensor]]:
+    """From full rank, keep lowering the rank whose weakest direction holds the least energy, and
+    refit, for as long as δ stays within `error`. Returns the ranks and their factors."""
+    samples = [z.double() for z in samples]
+    ranks = [z.shape[1] for z in samples]
+    factors = hooi(samples, ranks, sweeps=0)
+    while error > 0 and max(ranks) > 1:
+        projected = [z @ factor for z, factor in zip(samples, factors, strict=True)]
+        energies = [_energy(z) for z in projected]
+        losses = {
+            m: float(_total([z[:, -1].square(), *energies[:m], *energies[m + 1 :]]))
+            for m, z in enumerate(projected)
+            if ranks[m] > 1
+        }
+        lower = [rank - (m == min(losses, key=losses.__getitem__)) for m, rank in enumerate(ranks)]
+        refitted = hooi(samples, lower, tolerance=1e-6)
+        if error_rate(samples, refitted) > error:
+            break
+        ranks, factors = lower, refitted
+    return ranks, factors

@@ -109,7 +109,10 @@ class Stacks(nn.Module):
 
     def forward(self, targets: list[Stream], sources: list[Stream] | None = None) -> list[Tensor]:
         """S times [B, T, width] → the same; without sources, only each last step [B, 1, width]"""
-        if len({int(stream.values.shape[1]) for stream in targets + (sources or [])}) > 1:
+        if (
+            torch.compiler.is_exporting()
+            or len({int(stream.values.shape[1]) for stream in targets + (sources or [])}) > 1
+        ):
             return [self._run(t, sources[k] if sources else None, k) for k, t in enumerate(targets)]
 
         def joined(streams: list[Stream]) -> Stream:

@@ -1,0 +1,1 @@
+"""Explaining, compressing and exporting a trained model."""

@@ -1,0 +1,159 @@
+"""`zoo.export`: an ONNX file with normalisation inside, checked before it is kept."""
+
+import io
+import json
+import logging
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.errors import ZooError, require_extra
+from zoo.files import PathLike, atomic, claim
+from zoo.model import Model
+from zoo.stream import Stream
+from zoo.training.evaluation import open_model
+
+TOLERANCE = 1e-4
+LATENCY_STEPS = 20
+# Batch sizes and shortest padded lengths: one pair to export with, and others to check with.
+_TRACED, _CHECKED = (3, 5), ((7, 23), (1, 1), (2, 64))
+
+
+class Deployed(nn.Module):
+    """A model with plain tensors for arguments."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, inputs: list[Tensor]) -> Tensor:
+        """For each modality, values [B, T, D] or [B, D] and then lengths [B] → [B, K]"""
+        streams = {
+            name: Stream(values if values.dim() == 3 else values.unsqueeze(1), lengths)
+            for name, values, lengths in zip(
+                self.model.inputs, inputs[::2], inputs[1::2], strict=True
+            )
+        }
+        return self.model.head.predict(self.model(streams))
+
+
+def _example(model: Model, batch: int, steps: int, ragged: bool = True) -> list[Tensor]:
+    """Noise like the training data. If `ragged`, lengths vary and each modality is absent once."""
+    generator, inputs = torch.Generator().manual_seed(steps), []
+    for number, (name, spec) in enumerate(model.inputs.items()):
+        size = 1 if spec.kind == "vector" else steps + number * ragged * (steps > 1)
+        lengths = torch.randint(1 if ragged else size, size + 1, (batch,), generator=generator)
+        lengths[number + 1 : number + 2] *= not ragged
+        if spec.numeric:
+            normaliser = model.normaliser_of[name]
+            values = (
+                torch.randn(batch, size, spec.width, generator=generator) * normaliser.scale
+                + normaliser.mean
+            )
+        else:
+            values = torch.randint(5, 100, (batch, size, 1), generator=generator)
+        inputs += [values[:, 0].contiguous() if spec.kind == "vector" else values, lengths]
+    return inputs
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(), redirect_stderr(io.StringIO()):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _convert(model: Model, names: list[str]) -> bytes:
+    batch, shapes = torch.export.Dim.DYNAMIC, []
+    for spec in model.inputs.values():
+        shapes += [{0: batch} if spec.kind == "vector" else {0: batch, 1: batch}, {0: batch}]
+    # An earlier export in this process leaves a cached rule that would freeze the time axis.
+    for recurrence in (torch.ops.aten.lstm.input, torch.ops.aten.gru.input):
+        recurrence._dispatch_cache.clear()
+    with _quietly(), model.evaluating():
+        program: Any = torch.onnx.export(
+            Deployed(model).eval(),
+            (_example(model, *_TRACED),),
+            dynamic_shapes=(shapes,),
+            input_names=names,
+            output_names=["prediction"],
+            dynamo=True,
+            verbose=False,
+        )
+    graph = program.model.graph
+    for value in graph.inputs:
+        value.shape[0] = "batch"
+        if len(value.shape) == 3:
+            value.shape[1] = f"{value.name}_steps"
+    graph.outputs[0].shape[0] = "batch"
+    for node in graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    program.model.metadata_props["fusion_zoo"] = json.dumps(asdict(model.head.target))
+    return bytes(program.model_proto.SerializeToString())
+
+
+def _milliseconds(work: Callable[[], object]) -> float:
+    seconds: list[float] = []
+    while len(seconds) < 5 or (len(seconds) < 200 and sum(seconds) < 0.3):
+        started = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - started)
+    return 1e3 * float(np.median(seconds))
+
+
+def export(saved: PathLike | Model, output: PathLike, *, force: bool = False) -> dict[str, Any]:
+    """Write an ONNX file with dynamic batch and time. Returns its inputs, its largest difference
+    from torch in the check, and the time for one sample in torch and in onnxruntime."""
+    path = claim(output, force)
+    require_extra("onnxscript", "export", "Exporting")
+    runtime = require_extra("onnxruntime", "export", "Exporting")
+    model = open_model(saved, "cpu")
+    names = [f"{name}{ending}" for name in model.inputs for ending in ("", "_lengths")]
+    refusal = f"This model ({model.config.model.fusion['name']}) cannot be exported, so nothing was written"
+    deployed, options = Deployed(model), runtime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+
+    def run(inputs: list[Tensor]) -> Any:
+        return session.run(None, {n: t.numpy() for n, t in zip(names, inputs, strict=True)})[0]
+
+    with model.evaluating():
+        examples = [_example(model, *size) for size in _CHECKED]
+        expected = [deployed(inputs).numpy() for inputs in examples]
+        try:
+            content = _convert(model, names)
+            session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+            found = list(map(run, examples))
+        except Exception as error:
+            cause = error.__cause__ or error
+            reason = " ".join(str(cause).split())[:300]
+            raise ZooError(f"{refusal}: {type(cause).__name__}: {reason}") from error
+        # Absolute for outputs up to 1, and relative to their size beyond.
+        difference = max(
+            float(np.abs(a - b).max() / max(1, np.abs(b).max()))
+            for a, b in zip(found, expected, strict=True)
+        )
+        if not all(np.isfinite(values).all() for values in found) or difference > TOLERANCE:
+            raise ZooError(f"{refusal}: onnxruntime differs from torch by {difference:.2g}.")
+        single = _example(model, 1, LATENCY_STEPS, ragged=False)
+        latency = {
+            "torch": _milliseconds(lambda: deployed(single)),
+            "onnxruntime": _milliseconds(lambda: run(single)),
+        }
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+    inputs = {
+        value.name: {"shape": value.shape, "type": value.type} for value in session.get_inputs()
+    }
+    return {"output": str(path), "inputs": inputs, "difference": difference, "latency_ms": latency}

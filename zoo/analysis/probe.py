@@ -1,0 +1,65 @@
+"""A model and some labelled rows, to be run again and again on altered inputs."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from zoo import metrics
+from zoo.data.batching import Batcher
+from zoo.data.dataset import Dataset
+from zoo.data.modality import Modality
+from zoo.model import INFERENCE_BATCH, Model
+from zoo.stream import Streams
+from zoo.target import Array
+
+
+def keep_steps(modality: Modality, kept: Array) -> Modality:
+    """Only the steps where `kept` [steps] is true."""
+    owners = np.repeat(np.arange(len(modality)), modality.lengths)
+    return replace(
+        modality,
+        values=modality.values[kept],
+        lengths=np.bincount(owners[kept], minlength=len(modality)),
+    )
+
+
+def keep_samples(modality: Modality, kept: Array) -> Modality:
+    """Absent wherever `kept` [N] is false."""
+    return keep_steps(modality, np.repeat(kept, modality.lengths))
+
+
+class Probe:
+    def __init__(self, model: Model, dataset: Dataset, labels: Array) -> None:
+        self.model, self.dataset, self.labels = model, dataset, labels
+        self.inputs, self.rows = model.tokenised(dataset), np.arange(len(dataset))
+        self.metric = metrics.MAIN[model.head.task]
+        self._by_subset: dict[frozenset[str], Array] = {}
+
+    def _batcher(self, changes: Mapping[str, Modality]) -> Batcher:
+        return Batcher(self.inputs | dict(changes), self.model.adapter.anchor, self.model.device)
+
+    def predict(self, changes: Mapping[str, Modality]) -> Array:
+        """[N, K], with some modalities replaced."""
+        outputs = self.model.outputs(self._batcher(changes), self.rows)
+        return self.model.head.predict(outputs).numpy(force=True)
+
+    def given(self, names: Collection[str]) -> Array:
+        """[N, K], from these modalities alone."""
+        if (subset := frozenset(names)) not in self._by_subset:
+            nowhere = np.zeros(len(self.rows), dtype=bool)
+            absent = {
+                n: keep_samples(m, nowhere) for n, m in self.inputs.items() if n not in subset
+            }
+            self._by_subset[subset] = self.predict(absent)
+        return self._by_subset[subset]
+
+    def scores(self, predictions: Array) -> Array:
+        """[N], whose mean is `metric`."""
+        return metrics.by_sample(self.model.head.target, self.labels, predictions)
+
+    def fusion_inputs(self) -> Iterator[tuple[Array, Streams]]:
+        """Each batch's rows, and what the fusion gets for them. Use it in `model.evaluating()`."""
+        batcher = self._batcher({})
+        for rows in batcher.by_length(self.rows, INFERENCE_BATCH):
+            yield rows, self.model.encode(*batcher.take(rows))

@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import zoo
+from zoo.cli import flags
+from zoo.cli.output import Report, command, plain, table
+
+
+@command
+def export(
+    saved: flags.Saved,
+    output: Annotated[Path, typer.Option("-o", "--output", help="The .onnx file to write.")],
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+) -> Report:
+    """Write a model as ONNX, after checking it in onnxruntime."""
+    facts = zoo.export(saved, output, force=force)
+    inputs = [
+        [name, " × ".join(map(str, own["shape"])), own["type"]]
+        for name, own in facts["inputs"].items()
+    ]
+    latency = ", ".join(f"{ms:.2f} ms in {engine}" for engine, ms in facts["latency_ms"].items())
+    closing = f"One sample takes {latency}. They differ by at most {facts['difference']:.1g}. Saved {output}"
+    return Report(facts, [table("", ["input", "shape", "type"], inputs), plain(closing)])

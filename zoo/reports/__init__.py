@@ -1,0 +1,1 @@
+"""Tables, plots and pages, in which users' text stays text."""

@@ -1,0 +1,1 @@
+"""Comparing and tuning models. A study is a folder of ordinary runs."""

@@ -1,0 +1,172 @@
+"""One run of a study: what identifies it, how it is carried out, and what came of it."""
+
+import ast
+import json
+import sys
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from hashlib import sha256
+from importlib.metadata import version
+from importlib.util import resolve_name
+from pathlib import Path
+from typing import Any
+
+from zoo.catalog import Catalog
+from zoo.config import Config
+from zoo.data.dataset import Dataset
+from zoo.errors import ZooError
+from zoo.experiment import Experiment
+from zoo.files import write_json, write_text
+from zoo.target import Array, Target
+from zoo.training import folder as files
+from zoo.training.folder import Busy, RunFolder
+from zoo.training.lane import Job, interleave
+from zoo.training.loop import Record, Trainer
+from zoo.training.run import execute, make_trainer
+
+_PRUNED, _ERROR = "pruned.json", "error.txt"
+
+
+@cache
+def _source_hash(module: str) -> str:
+    """Of a module, and of all that it imports from its own package or from zoo."""
+    sources, pending = {}, [module]
+    for name in pending:
+        path = getattr(sys.modules.get(name), "__file__", None) or ""
+        if (
+            name not in sources
+            and path.endswith(".py")
+            and name.split(".")[0] in (module.split(".")[0], "zoo")
+        ):
+            sources[name] = Path(path).read_bytes()
+            for node in ast.walk(ast.parse(sources[name])) if name != "zoo" else ():
+                if isinstance(node, ast.Import):
+                    pending += [alias.name for alias in node.names]
+                elif isinstance(node, ast.ImportFrom):
+                    home = resolve_name(
+                        "." * node.level + (node.module or ""), sys.modules[name].__package__
+                    )
+                    pending += [home, *(f"{home}.{alias.name}" for alias in node.names)]
+    return sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()
+
+
+def code_hash(config: Config, catalog: Catalog) -> str:
+    parts = [catalog.load(kind, name) for kind, name in config.model.components]
+    hashes = sorted({_source_hash(part.__module__) for part in parts})
+    return sha256(json.dumps([version("fusion-zoo"), hashes]).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A trial is pruned at the first epoch by which it has not reached that epoch's height."""
+
+    monitor: str
+    sign: int
+    heights: Sequence[float | None]
+
+    def climb(self, history: Sequence[Record]) -> list[float]:
+        """The best signed validation score up to each epoch."""
+        best: list[float] = []
+        for record in history:
+            value = record["valid"][self.monitor]
+            best.append(max([-float("inf") if value is None else self.sign * value, *best[-1:]]))
+        return best
+
+    def stops_at(self, history: Sequence[Record]) -> int | None:
+        reached = enumerate(zip(self.climb(history), self.heights, strict=False), 1)
+        return next(
+            (n for n, (best, height) in reached if height is not None and best < height), None
+        )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`status` is `done`, `pruned` or `failed`."""
+
+    status: str
+    history: Sequence[Record] = ()
+    metrics: dict[str, Any] = field(default_factory=dict)
+    provenance: dict[str, Any] = field(default_factory=dict)
+    error: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """An experiment without its data, which travels to a worker only once. `data` names that."""
+
+    config: Config
+    target: Target
+    split: Array
+    drawn: bool
+    data: str
+    code: str
+    folder: Path
+    bar: Bar | None = None
+
+    @classmethod
+    def of(cls, experiment: Experiment, data: str, runs: Path, bar: Bar | None = None) -> "Task":
+        config, code = experiment.config, code_hash(experiment.config, experiment.catalog)
+        settings = config.model_dump(mode="json", exclude={"train": {"device"}, "data": {"source"}})
+        key = sha256(json.dumps([settings, experiment.data_hash, code], sort_keys=True).encode())
+        folder = runs / f"{files.safe_name(config.model.fusion['name'])}-{key.hexdigest()[:16]}"
+        return cls(
+            config, experiment.target, experiment.split, experiment.drawn, data, code, folder, bar
+        )
+
+    def outcome(self) -> Outcome | None:
+        """What its folder already holds. A failure is not kept, so that it is tried again."""
+        folder = RunFolder(self.folder)
+        name = files.HISTORY if folder.finished else _PRUNED
+        history = folder.read(name) if (self.folder / name).exists() else []
+        if self.bar and (epochs := self.bar.stops_at(history)):
+            return Outcome("pruned", history[:epochs])
+        if folder.finished:
+            return Outcome(
+                "done", history, folder.read(files.METRICS), folder.read(files.PROVENANCE)
+            )
+        return None
+
+
+class _Pruned(Exception):
+    pass
+
+
+def _attempt(task: Task, dataset: Dataset, catalog: Catalog) -> Job[None]:
+    def prune(trainer: Trainer) -> None:
+        if task.bar and task.bar.stops_at(trainer.history):
+            write_json(task.folder / _PRUNED, trainer.history)
+            raise _Pruned
+
+    if code_hash(task.config, catalog) != task.code:
+        raise ZooError(
+            "This worker has other code for the model. Install the same versions everywhere."
+        )
+    inputs = dataset.with_inputs(task.config.data.modalities)
+    experiment = Experiment(task.config, inputs, task.target, task.split, task.drawn, catalog)
+    trainer = make_trainer(experiment)
+    (task.folder / _ERROR).unlink(missing_ok=True)
+    while not task.outcome():
+        try:
+            yield from execute(experiment, trainer, RunFolder(task.folder), True, on_epoch=prune)
+        except _Pruned:
+            return
+        except Busy:  # another command is carrying out this very run
+            time.sleep(0.1)
+            yield
+
+
+def perform(tasks: Sequence[Task], datasets: Any, catalog: Catalog) -> Iterator[tuple[int, str]]:
+    """Carry out the tasks together. Yields each one's number, and its error or an empty string."""
+
+    def guarded(number: int, task: Task) -> Job[tuple[int, str]]:
+        try:
+            yield from _attempt(task, datasets[task.data], catalog)
+        except Exception as error:
+            write_text(task.folder / _ERROR, traceback.format_exc())
+            return number, str(error) if isinstance(error, ZooError) else repr(error)
+        return number, ""
+
+    return interleave((guarded(*item) for item in enumerate(tasks)), len(tasks))

@@ -1,0 +1,143 @@
+"""`zoo.tune`: search one model's settings, and write the best as a config."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zoo.catalog import Catalog
+from zoo.checkpoint import config_text
+from zoo.composition import as_overrides
+from zoo.data.loading import DataSource
+from zoo.errors import ZooError
+from zoo.files import PathLike
+from zoo.layering import ModelSource
+from zoo.reports import plots
+from zoo.reports.page import Section, render
+from zoo.reports.tables import Table
+from zoo.studies.search import Search, run_searches
+from zoo.studies.study import Progress, Study
+from zoo.yamlio import read_yaml
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """`results` is what `trials.json` holds. `best.yaml` is in `folder`."""
+
+    folder: Path
+    results: dict[str, Any]
+
+    def table(self) -> Table:
+        """The trials, best first."""
+        results, keys = self.results, self.results["space"]
+        rows = [
+            [
+                t["number"],
+                t["valid"],
+                t["status"],
+                t["epochs"],
+                *(t["values"].get(k, "default") for k in keys),
+            ]
+            for t in results["trials"]
+        ]
+        return Table(["trial", f"valid {results['metric']}", "status", "epochs", *keys], rows)
+
+
+def model_name(model: ModelSource, number: int = 0) -> str:
+    if not isinstance(model, str | Path):
+        return f"model {number + 1}"
+    path = Path(model)
+    return (
+        f"{path.absolute().parent.name}/{path.stem}"
+        if path.stem in ("config", "best")
+        else path.stem
+        if path.suffix in (".yaml", ".yml")
+        else str(model)
+    )
+
+
+def _results(search: Search, folder: Path) -> dict[str, Any]:
+    def rank(trial: Any) -> tuple[bool, float]:
+        return trial.outcome.status != "done", -search.merit(
+            trial.outcome
+        ) if trial.outcome.history else float("inf")
+
+    trials = [
+        {
+            "number": trial.number,
+            "status": trial.outcome.status,
+            "valid": -rank(trial)[1] * search.sign if abs(rank(trial)[1]) < float("inf") else None,
+            "epochs": len(trial.outcome.history),
+            "values": trial.values,
+            "run": trial.task and str(trial.task.folder.relative_to(folder.absolute())),
+            "error": trial.outcome.error or None,
+        }
+        for trial in sorted(search.trials, key=rank)
+    ]
+    return {
+        "metric": search.monitor,
+        "split": "valid",
+        "space": list(search.space),
+        "best": trials[0],
+        "trials": trials,
+    }
+
+
+def _page(search: Search, tuning: Tuning) -> str:
+    metric, best = search.monitor, tuning.results["best"]
+    curves = {
+        f"trial {trial['number']}": (
+            [r["epoch"] for r in history],
+            [r["valid"][metric] for r in history],
+        )
+        for trial in tuning.results["trials"][:8]
+        if (history := search.trials[trial["number"]].outcome.history)
+    }
+    lead = (
+        f"Trial {best['number']} is best, with validation {metric} {best['valid']:.4f}. No trial "
+        "saw the test split. The best of many scores is optimistic, so train best.yaml to test it."
+    )
+    figure = {"The best trials on validation": plots.lines(curves, "epoch", metric)}
+    return render(f"Tuning {search.name}", lead, [Section("Trials", (), [tuning.table()], figure)])
+
+
+def tune(
+    model: ModelSource,
+    *,
+    data: DataSource | None = None,
+    trials: int = 20,
+    sampler: str = "tpe",
+    space: PathLike | Mapping[str, Any] | None = None,
+    prune: bool = True,
+    head: str | None = None,
+    epochs: int | None = None,
+    device: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    output: PathLike | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    progress: Progress | None = None,
+    catalog: Catalog | None = None,
+) -> Tuning:
+    """Search a model's settings on the validation split, and write `best.yaml`.
+
+    `space` maps dotted keys to lists or to `{low, high, log}`; by default it is the registry's.
+    """
+    overrides = as_overrides(overrides, head=head, epochs=epochs, device=device)
+    space = space if space is None or isinstance(space, Mapping) else read_yaml(Path(space))
+    with Study(data, workers, ray, catalog, progress).open() as study:
+        search = Search(study, model_name(model), model, overrides, trials, sampler, space, prune)
+        study.settle_in(output, f"tune-{search.name}", search.base)
+        run_searches(study, [search])
+        best, tuning = search.best, Tuning(study.folder, _results(search, study.folder))
+        if best is None or best.experiment is None or tuning.results["best"]["valid"] is None:
+            raise ZooError(f"No trial gave a score. {search.trials[0].outcome.error}")
+        study.publish(
+            {
+                "best.yaml": config_text(best.experiment.config),
+                "trials.json": json.dumps(tuning.results, indent=2),
+                "report.html": _page(search, tuning),
+            }
+        )
+    return tuning
