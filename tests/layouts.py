@@ -1,4 +1,4 @@
-"""One synthetic set of samples, and a writer for each layout, made from the layouts' descriptions."""
+"""One synthetic set of samples, and a writer for each layout."""
 
 import csv
 import json

@@ -33,9 +33,15 @@ def data_for(encoder, task):
 @pytest.mark.parametrize(
     ("encoder", "fusion", "head"), list(product(*map(CATALOG.names, ["encoder", "fusion", "head"])))
 )
-def test_every_combination_trains_and_reloads(encoder, fusion, head):
+def test_every_combination_trains_and_reloads(encoder, fusion, head, small):
     data = data_for(encoder, CATALOG.load("head", head).task)
-    config = {"model": {"encoders": {"text": encoder}, "fusion": fusion, "head": head}}
+    config = {
+        "model": {
+            "encoders": {"text": {"name": encoder, **small(encoder)}},
+            "fusion": fusion,
+            "head": head,
+        }
+    }
     trainer = make_trainer(prepare(config, data, {}, CATALOG))
     before = trainer.model.predict(data).scores
     trainer.run_epoch()

@@ -4,16 +4,13 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from zoo.catalog import default_catalog
 from zoo.data import Dataset, LabelSet, Modality, Reader
 from zoo.interfaces import Encoder, Fusion, Head, Stream
 from zoo.nn import pool, vectors
-from zoo.options import fill_options
 from zoo.plugins import KINDS
-from zoo.testing import ConformanceError, checks_for, parts, readers
-from zoo.testing.subject import Subject
+from zoo.testing import ConformanceError, check_plugin, checks_for, parts, readers
 
 CATALOG = default_catalog()
 REGISTERED = [(kind, name, {}) for kind in KINDS for name in CATALOG.names(kind)]
@@ -25,40 +22,21 @@ VARIANTS = [
     ("encoder", "cnn", {"kernel": 4, "layers": 2}),
     ("fusion", "lmf", {"rank": 1}),
     ("fusion", "hoidp", {"ranks": 1}),
+    ("fusion", "efnn", {"projection": "gru", "phase": "learned", "readout": "filters"}),
+    ("fusion", "efnn", {"joint": "tensor", "dimension": 6}),
+    ("fusion", "efnn", {"joint": "concat"}),
+    ("fusion", "mult", {"causal": True, "layers": 2, "attention_dropout": 0.1}),
+    ("fusion", "mbt", {"layers": 3, "alone": 1, "positions": 4}),
+    ("encoder", "hf", {"frozen": True}),
     ("head", "regression", {"bounds": [-3, 3], "loss": "huber"}),
 ]
 
 
-@pytest.mark.parametrize(
-    "check",
-    [
-        pytest.param(check, id=f"{kind}-{name}-{check}")
-        for kind, name, options in REGISTERED + VARIANTS
-        for check in checks_for(CATALOG.load(kind, name), options)
-    ],
-)
-def test_component_conforms(check):
-    check()
-
-
-class NoValueReads(TorchDispatchMode):
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        assert not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(
-            func.tags
-        ), func
-        return func(*args, **(kwargs or {}))
-
-
-@pytest.mark.parametrize(
-    ("kind", "name", "options"), [c for c in REGISTERED + VARIANTS if c[0] in ("encoder", "fusion")]
-)
-def test_a_training_pass_reads_no_values_on_the_host(kind, name, options):
-    part = CATALOG.load(kind, name)
-    subject = Subject(part, fill_options(part, options, name))
-    streams = subject.inputs()
-    with NoValueReads():
-        output = subject.part(streams) if kind == "fusion" else subject.part(streams["text"]).values
-    assert output.isfinite().all()
+@pytest.mark.parametrize(("kind", "name", "options"), REGISTERED + VARIANTS)
+def test_component_conforms(kind, name, options, small):
+    results = check_plugin(name, options | small(name))
+    assert kind in {result["kind"] for result in results}
+    assert not [result for result in results if not result["passed"]]
 
 
 class Sound(Fusion):

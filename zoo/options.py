@@ -97,11 +97,14 @@ def fill_options(component: type, options: Mapping[str, Any], where: str) -> dic
 
 
 def per_modality(option: int | Mapping[str, int], names: Collection[str], key: str) -> list[int]:
-    """Expand an option that is one number for all modalities, or a mapping with one for each."""
+    """Expand an option that is one number for all modalities, or a mapping with one for each.
+    With the key `others`, the mapping fits any modalities."""
     if isinstance(option, int):
         return [option] * len(names)
+    if "others" in option:
+        return [option.get(name, option["others"]) for name in names]
     for name in option.keys() - set(names):
         raise unknown(f"modality in `{key}`:", name, names)
     if missing := [name for name in names if name not in option]:
-        raise ZooError(f"`{key}` lacks {listing(missing)}. Give one number, or one per modality.")
+        raise ZooError(f"`{key}` lacks {listing(missing)}. Add it, or a value for `others`.")
     return [option[name] for name in names]

@@ -1,4 +1,4 @@
-"""`zoo.explain`: what each modality contributes, how robust a model is, and its fusion's own view."""
+"""`zoo.explain`: what each modality adds, how robust a model is, and its fusion's own view."""
 
 import json
 from collections import defaultdict
@@ -176,7 +176,8 @@ def _page(explanation: Explanation) -> str:
         (axis, x), *series = columns.items()
         curves[title] = plots.lines({name: (x, y) for name, y in series}, axis, "", markers=True)
     sections += [Section("Profile of the fusion", figures=curves)] if curves else []
-    lead = f"{metric} is {results['subsets'][0]['score']:.4f} on {results['samples']:,} samples ({results['split']})."
+    score = results["subsets"][0]["score"]
+    lead = f"{metric} is {score:.4f} on {results['samples']:,} samples ({results['split']})."
     return render(f"Explanation of {results['fusion']}", lead, sections)
 
 
@@ -191,7 +192,7 @@ def explain(
     device: str | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Explanation:
-    """Explain a model on the rows that `evaluate` would score, and write the results to a folder."""
+    """Explain a model on the rows that `evaluate` would score, and write a folder of results."""
     for name in _FILES if output else ():
         claim(Path(output or "") / name, force)
     model = open_model(saved, device)

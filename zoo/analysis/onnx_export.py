@@ -120,7 +120,7 @@ def export(saved: PathLike | Model, output: PathLike, *, force: bool = False) ->
     runtime = require_extra("onnxruntime", "export", "Exporting")
     model = open_model(saved, "cpu")
     names = [f"{name}{ending}" for name in model.inputs for ending in ("", "_lengths")]
-    refusal = f"This model ({model.config.model.fusion['name']}) cannot be exported, so nothing was written"
+    refusal = "This model cannot be exported, so nothing was written"
     deployed, options = Deployed(model), runtime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

@@ -1,5 +1,3 @@
-
-
 import zoo
 from zoo.cli import flags
 from zoo.cli.output import Report, command, score_tables

@@ -22,5 +22,7 @@ def export(
         for name, own in facts["inputs"].items()
     ]
     latency = ", ".join(f"{ms:.2f} ms in {engine}" for engine, ms in facts["latency_ms"].items())
-    closing = f"One sample takes {latency}. They differ by at most {facts['difference']:.1g}. Saved {output}"
+    closing = (
+        f"One sample takes {latency}; they differ by {facts['difference']:.1g}. Saved {output}"
+    )
     return Report(facts, [table("", ["input", "shape", "type"], inputs), plain(closing)])

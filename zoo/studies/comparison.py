@@ -27,7 +27,7 @@ Variant = tuple[str, str, ModelSource, dict[str, Any]]
 
 @dataclass(frozen=True)
 class Comparison:
-    """`results` is what `results.json` holds. `executed` counts the runs that were not yet there."""
+    """`results` is what `results.json` holds. `executed` counts the runs that were missing."""
 
     folder: Path
     results: dict[str, Any]

@@ -176,12 +176,10 @@ def _notes(rows: Sequence[Row], groups: int) -> list[str]:
         notes.append(f"The models use different data ({names}), which may explain any difference.")
     if len({_test_set(row) for row in rows}) > 1:
         notes.append(
-            "The models have different test rows or labels. Only those that share them are tested."
+            "The models differ in test rows or labels. Only pairs that share them are tested."
         )
     if groups < FEW_GROUPS:
-        notes.append(
-            f"The test rows form only {groups} group(s), so little can be shown about new ones."
-        )
+        notes.append(f"The test rows form only {groups} group(s), which says little of new ones.")
     if any(len(row.runs) == 1 for row in rows):
         notes.append("One seed says nothing of the spread, so there are no intervals or tests.")
     return notes

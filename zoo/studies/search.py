@@ -198,7 +198,8 @@ def run_searches(study: Study, searches: Sequence[Search]) -> None:
         waves = [search.propose() for search in unfinished]
         tasks = [(s.name, task) for s, wave in zip(unfinished, waves, strict=True) for task in wave]
         first = unfinished[0]
-        title = f"Trials {len(first.trials) + 1}–{min(first.budget, len(first.trials) + first.wave)} of {first.budget}"
+        start = len(first.trials)
+        title = f"Trials {start + 1}–{min(first.budget, start + first.wave)} of {first.budget}"
         outcomes = iter(study.run(title, tasks))
         for search, wave in zip(unfinished, waves, strict=True):
             search.learn([next(outcomes) for _ in wave])

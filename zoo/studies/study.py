@@ -77,7 +77,7 @@ class Study:
         return prepare(model, self.data, overrides, self.catalog, self.shelf)
 
     def settle_in(self, output: PathLike | None, name: str, first: Experiment) -> None:
-        """Take `output` as the folder, or else one under `runs` named after the command and data."""
+        """Take `output` as the folder, or else one under `runs` named after `name` and the data."""
         name = safe_name(f"{name}-{Path(first.config.data.source or 'data').stem}")
         self.folder = Path(output).expanduser() if output else RUNS / name
         marker = self.folder / _MARKER

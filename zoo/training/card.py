@@ -34,7 +34,7 @@ def model_card(model: Model, metrics: Mapping[str, Scores], provenance: Mapping[
         [
             f"# {markdown_text(f'{fusion} on {data}')}\n",
             *(f"- {markdown_text(fact)}" for fact in facts),
-            "\n## Inputs\n\nFeatures must come from the same extractors as in training, unscaled.\n",
+            "\n## Inputs\n\nFeatures must be unscaled and from the training data's extractors.\n",
             Table(["modality", "form", "encoder"], inputs).markdown(),
             f"## Scores\n\nFrom one seed ({config.train.seed}), on this data only.\n",
             Table(["metric", "valid", "test", "definition"], scores).markdown(),

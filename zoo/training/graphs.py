@@ -73,10 +73,10 @@ class Graphs:
             return self._verify(key, step, rows)
         return self._replay(key, rows)
 
-    def forget_if_moved(self) -> None:
+    def refuse_if_moved(self) -> None:
         """A graph holds addresses, so it is stale once a part has replaced one of its tensors."""
         addresses = [tensor.data_ptr() for tensor in self.state()] if self.enabled else []
-        if self._addresses and addresses[: len(self._addresses)] != self._addresses:
+        if self.enabled and addresses[: len(self._addresses)] != self._addresses:
             self._refuse("a part replaces its tensors instead of updating them in place")
         self._addresses = addresses
 

@@ -102,7 +102,7 @@ class Trainer:
             with self.model.evaluating():
                 self.model.fusion.refit(self._fusion_inputs(rng))
             self.world.share_buffers(self.model)
-            self.graphs.forget_if_moved()
+            self.graphs.refuse_if_moved()
             self.model.train()
             self.total.zero_()
             batches = self.batcher.shuffled(

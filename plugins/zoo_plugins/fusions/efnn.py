@@ -63,7 +63,13 @@ class EFNN(Fusion):
         self.entangler = nn.Parameter(torch.randn(2 * self.size)) if joint == "entangled" else None
         self.filters = nn.Linear(2 * self.size, measurements) if readout == "filters" else None
         if not self.filters:
-            self.observables = nn.Parameter(torch.randn(measurements, 2 * self.size))
+            # Only an observable's direction counts, and a short one is turned sooner.
+            self.observables = nn.Parameter(0.05 * torch.randn(measurements, 2 * self.size))
+        # States start close to uniform. A product with one of them is then nearly linear in the
+        # other, so that each modality's own signal is learned before their interaction.
+        for module in self.projections.modules():
+            if isinstance(module, nn.Conv1d) and module.bias is not None:
+                module.bias.data += 3
 
     def _prepare(self, number: int, stream: Stream) -> Tensor:
         """[B, T, D_m] → u_m [B, 2·D]; zeros where the modality is absent"""

@@ -64,9 +64,9 @@ class MISA(Fusion):
         feed: Annotated[Width, "width of the layer's feed-forward network"] = 128,
         dropout: Annotated[Rate, "dropout on y"] = 0.2,
         layer_dropout: Annotated[Rate, "dropout in the transformer layer"] = 0.1,
-        similarity: Annotated[Weight, "α, the weight of the similarity loss"] = 0.3,
+        similarity: Annotated[Weight, "α, the weight of the similarity loss"] = 0.03,
         difference: Annotated[Weight, "β, the weight of the difference loss"] = 0.1,
-        reconstruction: Annotated[Weight, "γ, the weight of the reconstruction loss"] = 1.0,
+        reconstruction: Annotated[Weight, "γ, the weight of the reconstruction loss"] = 0.1,
     ) -> None:
         super().__init__()
         self.out_width = len(widths) * width
