@@ -1,11 +1,11 @@
-"""Time one model of one library, in this process, and print the result as JSON.
+"""Times one library's models, each in a forked process of its own, for `speed.py`.
 
-    python benchmarks/contenders.py zoo|mmsa MODEL DATA EPOCHS DEVICE [RUNS]
-
-An epoch is all that lies between two validations, including what each library writes to disk.
+It reads one JSON request a line and answers each with a line of JSON. An epoch is all that lies
+between two validations, including what each library writes to disk.
 """
 
 import json
+import os
 import resource
 import sys
 import tempfile
@@ -102,12 +102,18 @@ def time_zoo(name, data, epochs, device, scratch, runs):
 
 
 if __name__ == "__main__":
-    library, name, data, epochs, device, *runs = sys.argv[1:]
-    with tempfile.TemporaryDirectory() as folder:
-        contender = {"zoo": time_zoo, "mmsa": time_mmsa}[library]
-        result = contender(
-            name, data, int(epochs), device, Path(folder), int(runs[0]) if runs else 1
-        )
-    print(
-        json.dumps(result | {"peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3})
-    )
+    os.environ["TQDM_DISABLE"] = "1"
+    contender = {"zoo": time_zoo, "mmsa": time_mmsa}[sys.argv[1]]
+    for module in ("MMSA" if contender is time_mmsa else "zoo.training.run", "torch._dynamo"):
+        import_module(module)
+    for line in sys.stdin:
+        if child := os.fork():
+            if os.waitpid(child, 0)[1]:
+                sys.exit(f"failed: {line}")
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["ZOO_CACHE_DIR"] = folder
+            result = contender(scratch=Path(folder), **json.loads(line))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        print(json.dumps(result | {"gb": peak}), flush=True)
+        os._exit(0)

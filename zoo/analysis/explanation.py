@@ -139,7 +139,8 @@ def _page(explanation: Explanation) -> str:
     }
     about = (
         f"Shapley values ({results['method']}). The gains add up to the difference between all "
-        "modalities and none. A modality is removed by making it absent, which a model that "
+        "modalities and none (the mean prediction). A modality is removed by making it "
+        "absent, which a model that "
         "never met absence in training may handle badly."
     )
     contributions = {

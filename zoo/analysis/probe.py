@@ -45,7 +45,10 @@ class Probe:
         return self.model.head.predict(outputs).numpy(force=True)
 
     def given(self, names: Collection[str]) -> Array:
-        """[N, K], from these modalities alone."""
+        """[N, K], from these modalities alone. From none it is the mean prediction, since what
+        a model says about no input at all is arbitrary."""
+        if not names:
+            return np.tile(self.given(self.inputs).mean(axis=0), (len(self.rows), 1))
         if (subset := frozenset(names)) not in self._by_subset:
             nowhere = np.zeros(len(self.rows), dtype=bool)
             absent = {

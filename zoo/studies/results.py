@@ -175,9 +175,7 @@ def _notes(rows: Sequence[Row], groups: int) -> list[str]:
         names = listing(sorted(Path(source or "").name for source in sources))
         notes.append(f"The models use different data ({names}), which may explain any difference.")
     if len({_test_set(row) for row in rows}) > 1:
-        notes.append(
-            "The models differ in test rows or labels. Only pairs that share them are tested."
-        )
+        notes.append("The models differ in test rows or labels, so not all pairs are tested.")
     if groups < FEW_GROUPS:
         notes.append(f"The test rows form only {groups} group(s), which says little of new ones.")
     if any(len(row.runs) == 1 for row in rows):

@@ -1,0 +1,145 @@
+"""MMSA's models and trainer against ours, in turn, on one machine.
+
+    pip install --no-deps MMSA==2.2.1
+    pip install transformers easydict pandas scikit-learn tqdm nvidia-ml-py
+    python benchmarks/speed.py [--device cuda] [--parts mosi mosei unpadded entries limits]
+
+Both sides get the same file, layer sizes, batch size and threads, in float32.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+from statistics import geometric_mean, median
+
+import zoo
+from synthetic import SHAPES, write_mmsa_pickle
+
+# Timed epochs, and the training samples of each shape: all of MOSI's where a CPU allows it.
+CASES = {
+    "lmf": (5, {"mosi": 1284, "mosei": 4000, "unpadded": 1284}),
+    "tfn": (2, {"mosi": 1284, "mosei": 640, "unpadded": 320}),
+    "mfn": (2, {"mosi": 1284, "mosei": 1024, "unpadded": 256}),
+    "mult": (1, {"mosi": 320, "mosei": 192, "unpadded": 64}),
+}
+CONCURRENT_RUNS = 8
+
+
+class Bench:
+    def __init__(self, device, folder):
+        self.device, self.folder = device, Path(folder)
+        self.data, self.server = cache(self._data), cache(self._server)
+
+    def _data(self, shape, samples):
+        path = self.folder / f"{shape}-{samples}.pkl"
+        return str(write_mmsa_pickle(path, shape, samples / SHAPES[shape][0]))
+
+    def _server(self, library):
+        command = [sys.executable, Path(__file__).with_name("contenders.py"), library]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def time(self, library, name, shape="mosi", samples=1284, epochs=3, runs=1):
+        request = {"name": name, "data": self.data(shape, samples), "epochs": epochs, "runs": runs}
+        server = self.server(library)
+        print(json.dumps(request | {"device": self.device}), file=server.stdin, flush=True)
+        return json.loads(server.stdout.readline())
+
+
+def row(*cells):
+    print(
+        "|",
+        " | ".join(f"{c:.2f}" if isinstance(c, float) else str(c) for c in cells),
+        "|",
+        flush=True,
+    )
+
+
+def against_mmsa(bench, shape):
+    row(shape, "samples", "parameters, MMSA / ours", "epoch s", "training", "inference", "peak GB")
+    ratios = {"epoch": [], "inference": [], "concurrent": []}
+    for name, (epochs, sizes) in CASES.items():
+        samples, epochs = (
+            (SHAPES[shape][0], 3) if bench.device == "cuda" else (sizes[shape], epochs)
+        )
+        theirs = bench.time("mmsa", name, shape, samples, epochs)
+        ours = bench.time("zoo", f"{name}-mmsa", shape, samples, epochs)
+        for key in ("epoch", "inference"):
+            ratios[key].append(theirs[key] / ours[key])
+        both = [
+            f"{theirs[k]:{f}} / {ours[k]:{f}}"
+            for k, f in (("parameters", ","), ("epoch", ".2f"), ("gb", ".1f"))
+        ]
+        row(name, samples, *both[:2], ratios["epoch"][-1], ratios["inference"][-1], both[2])
+        if bench.device == "cuda":
+            together = bench.time("zoo", f"{name}-mmsa", shape, samples, epochs, CONCURRENT_RUNS)
+            ratios["concurrent"].append(CONCURRENT_RUNS * theirs["epoch"] / together["epoch"])
+            row(f"{CONCURRENT_RUNS} at once", ratios["concurrent"][-1], f"graphs: {ours['graphs']}")
+        if (name, shape) == ("tfn", "mosi"):
+            hoidp = bench.time("zoo", "hoidp-mmsa")
+            row("HOIDP against MMSA's TFN", theirs["epoch"] / hoidp["epoch"])
+    for key, values in ratios.items():
+        if values:
+            row(key, "geometric mean", geometric_mean(values), "worst", min(values))
+
+
+def entries(bench):
+    row("entry", "parameters", "trained/s", "predicted/s", "peak GB")
+    for entry in zoo.installed("models")["models"]:
+        if not entry["name"].endswith(("-mmsa", "-mosi")):
+            found = bench.time("zoo", entry["name"], epochs=2)
+            rates = (f"{round(1284 / found[key], -1):,.0f}" for key in ("epoch", "inference"))
+            row(entry["name"], f"{found['parameters']:,}", *rates, f"{found['gb']:.1f}")
+
+
+def process_seconds(*arguments, repeats=5):
+    seconds = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+        seconds.append(time.perf_counter() - started)
+    return median(seconds)
+
+
+def limits(bench):
+    lmf, hoidp = (bench.time("zoo", name, epochs=7)["epoch"] for name in ("lmf", "hoidp"))
+    row("an epoch of hoidp over one of lmf", hoidp / lmf)
+    row(
+        "an epoch on ten times the samples", bench.time("zoo", "lmf", samples=12_840)["epoch"] / lmf
+    )
+    model = bench.folder / "model.safetensors"
+    subprocess.run(
+        [sys.executable, "-m", "zoo", "compose", "hoidp", "-o", model],
+        check=True,
+        capture_output=True,
+    )
+    predict = process_seconds("-m", "zoo", "predict", model, "--data", "demo")
+    row(
+        "seconds of zoo predict beyond import torch",
+        predict - process_seconds("-c", "import torch"),
+    )
+    for arguments in ("list", "--help"):
+        row(f"seconds of zoo {arguments}", process_seconds("-m", "zoo", arguments))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--parts", nargs="+", default=[*SHAPES, "entries", "limits"])
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(args.device, folder)
+        for part in args.parts:
+            print()
+            if part in SHAPES:
+                against_mmsa(bench, part)
+            else:
+                {"entries": entries, "limits": limits}[part](bench)
+
+
+if __name__ == "__main__":
+    main()

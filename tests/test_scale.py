@@ -1,0 +1,166 @@
+"""Real processes on this machine: local workers, a Ray head with a worker node, and two ranks."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from torch.testing import assert_close
+
+import zoo
+from helpers import arrays, python, saved
+
+STUDY = {"seeds": 2, "epochs": 6, "baselines": False, "device": "cpu"}
+
+
+def scores(results):
+    return [(row["name"], row["test"], row["valid"]) for row in results["rows"]]
+
+
+@pytest.fixture
+def expected():
+    """The scores of the study in this process, on the file data.npz."""
+    return scores(
+        zoo.compare(
+            ["hoidp", "df"], data=saved(arrays(200)), workers=1, output="here", **STUDY
+        ).results
+    )
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return found
+
+
+def test_a_killed_study_continues_and_two_commands_can_share_its_folder(expected):
+    flags = [
+        "--data",
+        "data.npz",
+        "--seeds",
+        "2",
+        "--epochs",
+        "6",
+        "--no-baselines",
+        "--device",
+        "cpu",
+    ]
+    command = [
+        sys.executable,
+        "-m",
+        "zoo",
+        "compare",
+        "hoidp",
+        "df",
+        *flags,
+        "-o",
+        "study",
+        "--json",
+    ]
+    with subprocess.Popen([*command, "--workers", "2"], stderr=subprocess.DEVNULL) as killed:
+        wait_for(lambda: list(Path("study/runs").glob("*/resume.safetensors")))
+        workers = psutil.Process(killed.pid).children()
+        killed.kill()
+    wait_for(lambda: not any(w.is_running() and w.status() != "zombie" for w in workers))
+    both = [subprocess.Popen([*command, "--workers", n], stdout=subprocess.PIPE) for n in "12"]
+    for process in both:
+        assert scores(json.loads(process.communicate()[0])) == expected
+    assert scores(json.loads(Path("study/results.json").read_text())) == expected
+
+
+def test_a_dead_local_worker_fails_only_its_own_run():
+    def kill_one():
+        wait_for(lambda: list(Path("study/runs").glob("*/resume.safetensors")))
+        next(p for p in psutil.Process().children() if "zoo.studies.worker" in p.cmdline()).kill()
+
+    (killer := threading.Thread(target=kill_one)).start()
+    overrides = {"train.patience": 0}
+    arguments = {"data": arrays(400), "workers": 2, "output": "study", "overrides": overrides}
+    runs = zoo.compare(["df"], **arguments, **STUDY | {"seeds": 3, "epochs": 15}).results["rows"][
+        0
+    ]["runs"]
+    killer.join()
+    assert sorted(run["status"] for run in runs) == ["done", "done", "failed"]
+
+
+def test_ray_gives_the_same_scores_also_when_a_worker_is_killed(expected, monkeypatch):
+    from ray.cluster_utils import Cluster
+
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    node = {"object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
+    cluster = Cluster(
+        initialize_head=True, head_node_args=node | {"num_cpus": 0, "include_dashboard": False}
+    )
+    killed = []
+
+    def kill_one():
+        def busy():
+            running = (
+                p for p in psutil.Process().children(recursive=True) if p.status() != "zombie"
+            )
+            return [p for p in running if "ray::_remote_run" in " ".join(p.cmdline())]
+
+        killed.append(wait_for(busy)[0])
+        killed[0].kill()
+
+    try:
+        cluster.add_node(num_cpus=1, **node)
+        (killer := threading.Thread(target=kill_one)).start()
+        comparison = zoo.compare(
+            ["hoidp", "df"], data=arrays(200), ray=cluster.address, output="study", **STUDY
+        )
+        killer.join()
+    finally:
+        cluster.shutdown()
+    assert killed
+    assert scores(comparison.results) == expected
+    assert zoo.load(next(Path("study/runs").iterdir())).inputs
+
+
+def test_two_ranks_train_the_model_that_one_process_does():
+    config = {
+        "model": {
+            "fusion": {"name": "hoidp", "dropout": 0},
+            "default_encoders": {"sequence": {"dropout": 0}},
+        },
+        "data": saved(
+            arrays(55)
+        ),  # 33 training rows leave one rank without a share of the last batch
+        "train": {
+            "epochs": 3,
+            "batch_size": 8,
+            "accumulate": 2,
+            "optimizer": "sgd",
+            "lr": 0.05,
+            "device": "cpu",
+        },
+    }
+    Path("config.yaml").write_text(json.dumps(config))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = ["--master-addr", "127.0.0.1", "--master-port", server.getsockname()[1]]
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+    launched = python(
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node",
+        2,
+        *address,
+        "-m",
+        "zoo",
+        "train",
+        "config.yaml",
+        "--json",
+    )
+    together, alone = Path(json.loads(launched.stdout)["folder"]), zoo.train(config, output="alone")
+    assert list(Path("runs").iterdir()) == [together]
+    assert json.loads((together / "provenance.json").read_text())["cost"]["processes"] == 2
+    assert_close(zoo.load(together).state_dict(), alone.model.state_dict(), atol=1e-4, rtol=1e-3)
