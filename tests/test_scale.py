@@ -92,10 +92,16 @@ def test_a_dead_local_worker_fails_only_its_own_run():
 
 
 def test_ray_gives_the_same_scores_also_when_a_worker_is_killed(expected, monkeypatch):
+    # Keep Ray on loopback. Without this file, its head asks cloud metadata services where it is.
+    Path("ray_bootstrap_config.yaml").write_text("provider: {type: local}\nmax_workers: 0")
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # or other tests would starve its workers
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # read when Ray is imported
+    from ray._private.ray_constants import ENABLE_RAY_CLUSTER
     from ray.cluster_utils import Cluster
 
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    assert not ENABLE_RAY_CLUSTER
     node = {"object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
     cluster = Cluster(
         initialize_head=True, head_node_args=node | {"num_cpus": 0, "include_dashboard": False}
@@ -164,3 +170,9 @@ def test_two_ranks_train_the_model_that_one_process_does():
     assert list(Path("runs").iterdir()) == [together]
     assert json.loads((together / "provenance.json").read_text())["cost"]["processes"] == 2
     assert_close(zoo.load(together).state_dict(), alone.model.state_dict(), atol=1e-4, rtol=1e-3)
+
+
+def test_an_unreachable_cluster_is_reported_at_once(cli):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+    assert "Cannot reach Ray" in cli("compare", "df", "--ray", address, fails=True).err

@@ -114,7 +114,7 @@ def compress(
     fine-tune for `epochs`. The error rates in `curve` are scored too, on validation only."""
     if (error is None) == (ranks is None) or not 0 <= (error or 0) < 1 or epochs < 0:
         raise ZooError("Give either --error, from 0 up to 1, or --ranks; and no negative --epochs.")
-    path = output and claim(output, force)
+    path = claim(output, force) if output else None
     if path and path.suffix != ".safetensors":
         raise ZooError(f"The compressed model is a checkpoint, so {path} must end in .safetensors.")
     model = open_model(saved, device)

@@ -1,5 +1,7 @@
 """The `zoo` command. A command imports the library only when it runs, to keep start-up quick."""
 
+import atexit
+import gc
 from collections.abc import Sequence
 from importlib.metadata import version as package_version
 from typing import Annotated
@@ -59,4 +61,8 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        # Collecting garbage while torch is imported, and again at exit, costs half a second.
+        gc.set_threshold(200_000, 10, 10)
+        atexit.register(gc.freeze)
     app(arguments, prog_name="zoo")

@@ -31,7 +31,7 @@ def compress(
         saved,
         data,
         error=error,
-        ranks=ranks and parse_yaml(ranks, "--ranks"),
+        ranks=parse_yaml(ranks or "", "--ranks"),
         epochs=epochs,
         output=output,
         force=force,

@@ -86,9 +86,8 @@ class Batcher:
 
     def upload(self, batches: list[Array]) -> tuple[Tensor, ...]:
         """Move many batches' row numbers in one transfer."""
-        return (
-            torch.from_numpy(np.concatenate(batches)).to(self.home).split(list(map(len, batches)))
-        )
+        joined = torch.from_numpy(np.concatenate(batches)).to(self.home)
+        return tuple(joined.split(list(map(len, batches))))
 
     def by_length(self, rows: Array, size: int) -> list[Array]:
         """Cut rows into batches of similar length. The short batch gets the longest rows."""

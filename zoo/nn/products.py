@@ -78,7 +78,7 @@ class FactorProduct(nn.Module):
         """[B, widths[m]] each → [B, rank, out_width]"""
         mapped = [factor(z) for factor, z in zip(self.factors, inputs, strict=True)]
         product: Tensor = reduce(torch.mul, mapped)
-        return product.unflatten(1, (self.rank, -1))
+        return torch.unflatten(product, 1, (self.rank, -1))
 
 
 class TensorReadout(nn.Module):

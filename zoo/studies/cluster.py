@@ -1,11 +1,13 @@
 """Carrying out a study's runs on Ray. Data goes out once, and files come back: no shared disk."""
 
 import logging
+import socket
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import urlsplit
 
 import torch
 
@@ -31,12 +33,15 @@ def _remote_run(task: Task, dataset: Dataset) -> tuple[dict[str, bytes], str]:
 
 class RayWorkers:
     def __init__(self, address: str, device: str) -> None:
-        self.ray = ray = require_extra("ray", "cluster", "Running on a cluster")
-        self.ours = not ray.is_initialized()
         try:
+            # Ray itself would keep trying a dead address for many minutes.
+            if (place := urlsplit(address if "//" in address else f"//{address}")).port:
+                socket.create_connection((place.hostname, place.port), timeout=10).close()
+            self.ray = ray = require_extra("ray", "cluster", "Running on a cluster")
+            self.ours = not ray.is_initialized()
             if self.ours:
                 ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except (OSError, ValueError, RuntimeError) as error:
             raise ZooError(
                 f"Cannot reach Ray at {address!r} ({error}). Check `ray status`."
             ) from error

@@ -143,13 +143,13 @@ def compare(
         ]
         tasks = [
             (row.name, task)
-            for row, of_row in zip(rows, plan, strict=True)
-            for of_seed in of_row
+            for row, by_seed in zip(rows, plan, strict=True)
+            for of_seed in by_seed
             for task in of_seed
         ]
         outcomes = iter(study.run("Runs", tasks))
-        for row, of_row in zip(rows, plan, strict=True):
-            row.runs = [[(task, next(outcomes)) for task in of_seed] for of_seed in of_row]
+        for row, by_seed in zip(rows, plan, strict=True):
+            row.runs = [[(task, next(outcomes)) for task in of_seed] for of_seed in by_seed]
         rows += [Row("constant", "constant", rows[0].experiments)] if baselines else []
         results = summarise(rows, study.folder)
         study.publish(files_of(results, rows, study.catalog))

@@ -72,7 +72,8 @@ class _Worker:
             self.has = set()
 
     def carry_out(self, tasks: list[Task], datasets: Datasets) -> list[Answer]:
-        process, errors = self.process, {}
+        process = self.process
+        errors: dict[int, str] = {}
         assert process
         assert process.stdin
         assert process.stdout

@@ -56,15 +56,11 @@ def _over_folds(row: Row, split: str, scores: Sequence[metrics.Scores]) -> metri
     sizes = [len(experiment.rows[split]) for experiment in row.experiments]
     pooled: metrics.Scores = {}
     for key in scores[0]:
-        known = [
-            (s[key], size) for s, size in zip(scores, sizes, strict=True) if s.get(key) is not None
-        ]
+        pairs = zip(scores, sizes, strict=True)
+        known = [(value, size) for own, size in pairs if (value := own.get(key)) is not None]
         if not key.startswith("samples"):
-            pooled[key] = (
-                float(np.average([v for v, _ in known], weights=[n for _, n in known]))
-                if known
-                else None
-            )  # type: ignore[arg-type]
+            total = sum(size for _, size in known)
+            pooled[key] = sum(value * (size / total) for value, size in known) if known else None
     return pooled
 
 
@@ -198,7 +194,7 @@ def _verdict(
         return best, f"{best} is best on validation, and ahead of every other row on test."
     return (
         None,
-        f"No winner: {best} is best on validation, but cannot be told from {listing(rest)} on test.",
+        f"No winner: {best} is best on validation, but cannot be told from {listing(rest)}.",
     )
 
 
@@ -207,7 +203,8 @@ def summarise(rows: Sequence[Row], folder: Path) -> dict[str, Any]:
     metric = metrics.MAIN[first.target.task]
     sign, sums = Head.sign(metric), [_group_sums(row) for row in rows]
     described = [_describe(row, folder, own) for row, own in zip(rows, sums, strict=True)]
-    test_sets, pairs = [_test_set(row) for row in rows], []
+    test_sets = [_test_set(row) for row in rows]
+    pairs: list[dict[str, Any]] = []
     for a, b in combinations(range(len(rows)), 2):
         if (own := sums[a]) and (other := sums[b]) and test_sets[a] == test_sets[b]:
             found = statistics.estimate(own[1], own[0], other[0])
@@ -216,8 +213,8 @@ def summarise(rows: Sequence[Row], folder: Path) -> dict[str, Any]:
             pairs.append(
                 names | {"difference": abs(found.value), "error": found.error, "p": found.p}
             )
-    for pair, adjusted in zip(pairs, statistics.holm([pair["p"] for pair in pairs]), strict=True):  # type: ignore[misc]
-        pair |= {"p_holm": adjusted, "significant": adjusted < statistics.ALPHA}
+    for pair, adjusted in zip(pairs, statistics.holm([pair["p"] for pair in pairs]), strict=True):
+        pair.update(p_holm=adjusted, significant=adjusted < statistics.ALPHA)
     scored = [row for row in described if row["role"] != "constant" and metric in row["valid"]]
     best = (
         max(scored, key=lambda row: sign * row["valid"][metric]["mean"])["name"] if scored else None

@@ -25,7 +25,7 @@ class Screen(TorchDispatchMode):
     """Notes an operation that no graph can hold, since a failed capture is hard to recover from."""
 
     def __init__(self, device: torch.device) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.device, self.obstacle = device, ""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

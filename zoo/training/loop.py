@@ -1,5 +1,6 @@
 """The one training loop. It is given no test rows."""
 
+import gc
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -64,7 +65,7 @@ class Trainer:
         self.objective: nn.Module = Objective(model)
         self.unsynced: Callable[[], AbstractContextManager[None]] = nullcontext
         if world.size > 1:
-            parallel = nn.parallel.DistributedDataParallel(self.objective, broadcast_buffers=False)
+            parallel = nn.parallel.DistributedDataParallel(self.objective)
             self.objective, self.unsynced = parallel, parallel.no_sync
 
         self.history: list[Record] = []
@@ -89,6 +90,12 @@ class Trainer:
         value = scores[monitor]
         loss = scores["loss"] or 0.0
         return math.inf if value is None else self.model.head.sign(monitor) * -value, loss
+
+    def leave_world(self) -> None:
+        """Let go of the process group. If it outlives the interpreter, its threads abort."""
+        if self.world.size > 1:
+            self.objective, self.unsynced = Objective(self.model), nullcontext
+            gc.collect()
 
     def run_epoch(self) -> Record:
         return finish(self.epoch())

@@ -60,8 +60,8 @@ class Optimiser:
         if static:
             for group in groups:
                 group["lr"] = torch.tensor(group["peak"], device=model.device)
-            for parameter in self.parameters:
-                parameter.grad = torch.zeros_like(parameter)
+            for weight in self.parameters:
+                weight.grad = torch.zeros_like(weight)
         self.inner = _OPTIMISERS[settings.optimizer](
             groups, weight_decay=settings.weight_decay, **extra
         )

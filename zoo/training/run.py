@@ -160,6 +160,8 @@ def train(
         except KeyboardInterrupt:
             log.warning("Interrupted. Continue with `zoo train --resume -o %s`.", folder.path)
             raise
+        finally:
+            trainer.leave_world()
 
 
 def execute(

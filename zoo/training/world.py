@@ -63,6 +63,7 @@ def joined_world() -> Iterator[World]:
         )
     try:
         yield World(distributed.get_rank(), distributed.get_world_size())
+        distributed.barrier()
     finally:
         if ours:
             distributed.destroy_process_group()

@@ -5,54 +5,11 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from zoo.data import Array, Dataset, Modality, Reader, Source, as_float32, as_strings
+from zoo.data import Array, Dataset, Modality, Reader, Source, as_strings
 from zoo.errors import ZooError, listing
 from zoo_plugins.datasets import benchmarks, hdf5
 from zoo_plugins.datasets.csd_files import Sequence, choose_features, find_folds, is_csd
-from zoo_plugins.datasets.intervals import EPSILON, Timed, mean_within, overlapping
-
-_PAUSE = "sp"
-
-
-class _Growing:
-    """A modality that grows in place, so that it is never held twice."""
-
-    def __init__(self, width: int) -> None:
-        self.width, self.content = width, bytearray()
-        self.lengths: list[int] = []
-
-    def add(self, steps: Array, lengths: Array) -> None:
-        self.content += as_float32(steps).tobytes()
-        self.lengths += lengths.tolist()
-
-    def modality(self) -> Modality:
-        steps = np.frombuffer(self.content, dtype=np.float32).reshape(-1, self.width)
-        return Modality.from_steps(steps, self.lengths)
-
-
-def _segments(labels: list[Sequence], video: str, timing: Sequence) -> tuple[Array, Timed]:
-    """A video's sample ids, labels and intervals. Without labels, each entry is one sample."""
-    entries = (labels[0] if labels else timing).entries[video]
-    if not labels:
-        spans = [timing.entry(name).intervals for name in entries]
-        bounds = [[span.min(), span.max()] if span.size else [0, 0] for span in spans]
-        return np.array(entries), Timed(np.empty((len(entries), 0)), np.array(bounds))
-    tables = [[sequence.entry(name) for name in sequence.entries[video]] for sequence in labels]
-    merged = [Timed(*map(np.concatenate, zip(*table, strict=True))) for table in tables]
-    for sequence, (_, intervals) in zip(labels, merged, strict=True):
-        if intervals.shape != merged[0].intervals.shape or not np.allclose(
-            intervals, merged[0].intervals
-        ):
-            raise ZooError(
-                f"{labels[0].path.name} and {sequence.path.name} have different segments in "
-                f"{video}. Keep one of the two in the folder."
-            )
-    ids = [
-        name if "[" in name and len(rows.features) == 1 else f"{name}[{row}]"
-        for name, rows in zip(entries, tables[0], strict=True)
-        for row in range(len(rows.features))
-    ]
-    return np.array(ids), Timed(np.hstack([rows.features for rows in merged]), merged[0].intervals)
+from zoo_plugins.datasets.csd_samples import Samples
 
 
 def _name_labels(files: list[Sequence], values: Array) -> benchmarks.Labels:
@@ -119,81 +76,34 @@ class CSD(Reader):
             sequences = [Sequence(path, stack.enter_context(hdf5.opened(path))) for path in paths]
             return self._assemble(source, sequences)
 
-    def _words(self, words: Sequence, video: str) -> Timed:
-        timed = words.video(video)
-        if not words.is_words:
-            return timed
-        timed = Timed(as_strings(timed.features[:, 0]), timed.intervals)
-        return timed if self.pauses else timed.take(timed.features != _PAUSE)
-
     def _assemble(self, source: Source, sequences: list[Sequence]) -> Dataset:
         labels = sorted((s for s in sequences if "label" in s.names), key=lambda s: s.width == 6)
-        texts = [s for s in sequences if s.is_words and "phone" not in s.names and s not in labels]
-        features = choose_features(
-            [s for s in sequences if not s.is_words and s not in labels], self.files
+        others = [sequence for sequence in sequences if sequence not in labels]
+        features = choose_features([s for s in others if not s.is_words], self.files)
+        words = next(
+            (s for s in others if s.is_words and "phone" not in s.names), features.get("text")
         )
-        words = next(iter(texts), features.get("text"))
         if not (features or words):
             raise ZooError(
                 f"It holds only {listing(s.path.name for s in sequences)}, with "
                 f"{len(sequences[0].entries):,} videos and no features. Give the folder that has "
                 "the labels and the features together."
             )
-        used = list(dict.fromkeys([*labels, *([words] if words else []), *features.values()]))
-        folds = find_folds(source, self.folds, used[0].entries.keys())
-        by_word = bool(words) and self.align == "words"
-        modalities = {name: _Growing(sequence.width) for name, sequence in features.items()}
-        ids, videos, values, transcripts, dropped = [], [], [], [], []
-        for video in sorted({video for sequence in used for video in sequence.entries}):
-            lacking = [sequence.path.name for sequence in used if video not in sequence.entries]
-            if video not in used[0].entries:
-                dropped.append((video, f"the video is not in {listing(lacking)}"))
-                continue
-            names, segments = _segments(labels, video, used[0])
-            reasons = np.full(len(names), "", dtype=object)
-            if lacking:
-                reasons[:] = f"its video is not in {listing(lacking)}"
-            elif folds is not None and video not in folds:
-                reasons[:] = "its video is in no fold"
-            else:
-                spoken = (
-                    self._words(words, video) if words else Timed(np.empty(0), np.empty((0, 2)))
-                )
-                frames = {name: sequence.video(video) for name, sequence in features.items()}
-                timelines = [spoken] if by_word else [spoken, *frames.values()]
-                found = sum(overlapping(segments.intervals, t.intervals)[1] for t in timelines)
-                reasons[found == 0] = f"no {'word' if by_word else 'frame'} overlaps its interval"
-                reasons[~(np.diff(segments.intervals)[:, 0] >= EPSILON)] = "its interval is empty"
-                segments = segments.take(reasons == "")
-                rows, counts = overlapping(segments.intervals, spoken.intervals)
-                for name, timed in frames.items():
-                    cut = (
-                        _by_word(timed, spoken.intervals[rows], counts)
-                        if by_word
-                        else _by_frame(timed, segments.intervals)
-                    )
-                    modalities[name].add(*cut)
-                if texts:
-                    said = np.split(spoken.features[rows], np.cumsum(counts))[:-1]
-                    transcripts += [" ".join(sample) for sample in said]
-                ids += names[reasons == ""].tolist()
-                videos += [video] * len(counts)
-                values.append(segments.features)
-            dropped += [
-                (str(name), reason) for name, reason in zip(names, reasons, strict=True) if reason
-            ]
-        if not ids:
-            raise ZooError(
-                f"No sample is left: {listing(dict.fromkeys(r for _, r in dropped), 3)}."
-            )
-        inputs = {name: growing.modality() for name, growing in modalities.items()}
-        if texts and "text" not in inputs:
-            inputs = {"text": Modality.from_texts(transcripts), **inputs}
-        named = _name_labels(labels, np.concatenate(values))
+        samples = Samples(labels, words, features, self.align == "words", self.pauses)
+        folds = find_folds(source, self.folds, samples.used[0].entries.keys())
+        for video in sorted({video for sequence in samples.used for video in sequence.entries}):
+            samples.add_video(video, in_a_fold=folds is None or video in folds)
+        if not samples.ids:
+            reasons = dict.fromkeys(reason for _, reason in samples.dropped)
+            raise ZooError(f"No sample is left: {listing(reasons, 3)}.")
+        inputs = {name: growing.modality() for name, growing in samples.modalities.items()}
+        if samples.transcripts and "text" not in inputs:
+            inputs = {"text": Modality.from_texts(samples.transcripts), **inputs}
+        named = _name_labels(labels, np.concatenate(samples.values))
         notes = [
             f"{s.path.name} is not used; data.files can choose it."
             for s in sequences
-            if s not in used
+            if s not in samples.used
         ]
         if folds is None and labels:
             notes.append(
@@ -203,12 +113,12 @@ class CSD(Reader):
             inputs,
             named.columns,
             named.sets,
-            np.array(ids),
-            split=None if folds is None else np.array([folds[video] for video in videos]),
-            groups=np.array(videos),
-            transcripts=as_strings(transcripts) if texts else None,
-            layout=f"CMU SDK .csd, aligned to {'words' if by_word else 'segments'}",
-            dropped=dropped,
+            np.array(samples.ids),
+            split=None if folds is None else np.array([folds[video] for video in samples.videos]),
+            groups=np.array(samples.videos),
+            transcripts=as_strings(samples.transcripts) if samples.transcripts else None,
+            layout=f"CMU SDK .csd, aligned to {'words' if samples.by_word else 'segments'}",
+            dropped=samples.dropped,
             notes=named.notes + notes,
         )
 
@@ -222,16 +132,3 @@ class CSD(Reader):
                 file[f"{name}/data/video/intervals"] = np.stack([edges[:-1], edges[1:]], axis=1)
                 file[f"{name}/data/video/features"] = np.random.default_rng(0).random((rows, 1))
         return folder
-
-
-def _by_word(frames: Timed, words: Array, counts: Array) -> tuple[Array, Array]:
-    """One step for each of `words` [W, 2], of which each segment has its entry in `counts`."""
-    means, overlaps = mean_within(words, frames)
-    segments = np.repeat(np.arange(len(counts)), counts)
-    present = np.bincount(segments, overlaps, minlength=len(counts)) > 0
-    return means[present[segments]], counts * present
-
-
-def _by_frame(frames: Timed, segments: Array) -> tuple[Array, Array]:
-    rows, counts = overlapping(segments, frames.intervals)
-    return frames.features[rows], counts

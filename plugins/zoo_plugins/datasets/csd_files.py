@@ -87,7 +87,8 @@ def choose_features(
         for file in set(chosen.values()) - by_file.keys():
             raise unknown("feature file in data.files:", file, by_file)
         return {name: by_file[file] for name, file in chosen.items()}
-    features, others = {}, list(sequences)
+    features: dict[str, Sequence] = {}
+    others = list(sequences)
     for modality, names in _FEATURE_SETS.items():
         fitting = [sequence for name in names for sequence in others if name in sequence.names]
         features |= {modality: fitting[0]} if fitting else {}

@@ -89,7 +89,7 @@ class MMSA(Reader):
                 if name == "text":
                     lengths[name] = mask
                 elif one_axis:
-                    lengths[name] = mask & array.any(axis=(1, 2))[:, None]
+                    lengths[name] = mask & array.any(axis=(1, 2)).reshape(-1, 1)
         modalities = unpad(arrays, lengths, aligned=False if lengths else aligned)
         if self.text == "features":
             return modalities

@@ -118,13 +118,11 @@ class Cells:
     def label(self, name: str) -> Array:
         """Class names, or numbers. A stray word among numbers must not turn them into classes."""
         numbers, other = self._parse(name)
-        words = self.table.strings(name) if other.any() else np.empty(0)
-        wordy = (
-            [any(letter.isalpha() for letter in word) for word in words[other]]
-            if other.any()
-            else []
-        )
-        if not other.any() or sum(wordy) < max(np.isfinite(numbers).sum(), other.sum() / 2):
+        if not other.any():
+            return numbers
+        words = self.table.strings(name)
+        wordy = [any(letter.isalpha() for letter in word) for word in words[other]]
+        if sum(wordy) < max(np.isfinite(numbers).sum(), other.sum() / 2):
             return self.numbers(name)
         # `Positive` and `positive` are one class, spelled as it mostly is. `A` and `a` are two.
         spelling = {word.casefold(): word for word, _ in reversed(Counter(words).most_common())}

@@ -109,7 +109,7 @@ class EFNN(Fusion):
         if self.filters:
             responses: Tensor = self.filters(psi).relu() * (psi != 0).any(dim=2, keepdim=True)
             return responses.amax(dim=1)
-        return blocks.born_probabilities(psi, self.observables).amax(dim=1) * self.size
+        return blocks.born_probabilities(psi, self.observables).amax(dim=1) * int(self.size)
 
     def diagnostics(self, streams: Streams) -> dict[str, Tensor]:
         """The Von Neumann entropy of each pair's state, between 0 and log D."""

@@ -37,7 +37,7 @@ def difference_loss(private: Tensor, shared: Tensor, present: Tensor) -> Tensor:
 
     def directions(values: Tensor) -> Tensor:
         rows = _centred(values, present)[0]
-        return rows / (torch.linalg.vector_norm(rows, dim=2, keepdim=True).detach() + 1e-6)
+        return torch.div(rows, rows.detach().norm(dim=2, keepdim=True) + 1e-6)
 
     private, shared = directions(private), directions(shared)
     own = (private.transpose(1, 2) @ shared).square().mean(dim=(1, 2))
