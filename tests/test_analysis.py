@@ -51,7 +51,7 @@ def test_sampled_shapley_values_add_up_and_are_exact_for_pairwise_games():
 def test_explain_credits_the_modality_that_matters(cli):
     data = arrays(300, widths={"text": 3, "audio": 3})
     data["audio"] = arrays(300, seed=9, widths={"audio": 3})["audio"]
-    run = zoo.train("hoidp", data=saved(data), epochs=8, overrides={"train.drop_modalities": 0.2})
+    run = zoo.train("df", data=saved(data), epochs=8, overrides={"train.drop_modalities": 0.2})
     results = cli("explain", run.folder, "--data", "data.npz", "-o", "why", "--json").json
     full, none = results["subsets"][0]["score"], results["subsets"][-1]["score"]
     assert full == pytest.approx(run.metrics["test"]["mae"], abs=1e-5)
@@ -65,14 +65,20 @@ def test_explain_credits_the_modality_that_matters(cli):
         assert curve["scores"]["text"][0] == full < curve["scores"]["text"][-1]
     without_audio = results["robustness"]["missing modalities"]["scores"]["audio"][-1]
     assert {"modalities": ["text"], "score": without_audio} in results["subsets"]
-    by_rank = results["profile"]["Over ranks"]
-    assert by_rank["error rate δ"] == sorted(by_rank["error rate δ"], reverse=True)
-    assert by_rank["reduction ratio ξ"] == sorted(by_rank["reduction ratio ξ"])
     assert (
         "already exists"
         in cli("explain", run.folder, "--data", "data.npz", "-o", "why", fails=True).err
     )
     assert zoo.explain(run.folder, "data.npz").results["robustness"] == results["robustness"]
+
+
+def test_hoidp_shows_its_error_and_size_over_ranks_and_iterations():
+    results = zoo.explain(zoo.compose("hoidp", data=arrays()), arrays(), split="all").results
+    by_rank = results["profile"]["Over ranks"]
+    assert (np.diff(by_rank["error rate δ"]) < 1e-6).all()
+    assert by_rank["reduction ratio ξ"] == sorted(by_rank["reduction ratio ξ"])
+    by_iteration = results["profile"]["Over iterations, at the model's ranks"]["error rate δ"]
+    assert by_iteration[-1] <= by_iteration[0]
 
 
 def test_efnn_shows_its_most_and_least_entangled_samples_with_their_text():
@@ -185,11 +191,8 @@ def test_an_exported_model_predicts_raw_data_as_torch_does(name, cli):
     }
     data |= {"label": np.resize(["x", "y", "z"], 20), "text": 50 + 10 * data["text"]}
     data["text"][1, 0, 0], data["text_lengths"][2] = np.nan, 0
-    encoders = (
-        {"text": {"name": "lstm", "bidirectional": True, "hidden": 4}}
-        if name in ("lmf", "df")
-        else {}
-    )
+    cell = {"lmf": "lstm", "df": "gru"}.get(name)
+    encoders = {"text": {"name": cell, "bidirectional": True, "layers": 2}} if cell else {}
     zoo.save(model := zoo.compose(name, data=data, encoders=encoders), "model.safetensors")
     facts = cli("export", "model.safetensors", "-o", "model.onnx", "--json").json
     assert facts["inputs"]["text"]["shape"] == ["batch", "text_steps", 3]

@@ -45,6 +45,7 @@ def with_delimiter(delimiter):
         with_delimiter("\t"),
         with_delimiter(";").replace(".", ","),
         "sep=;\n" + with_delimiter(";"),
+        CLEAN.replace(", ", ",\xa0"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "My study, wave 2\n,,,\n\n" + CLEAN.replace("\n", "\n,,,,,,,,,\n\n"),
         CLEAN.replace("id,label,split", " ID , Label,SPLIT")

@@ -78,9 +78,6 @@ def _convert(model: Model, names: list[str]) -> bytes:
     batch, shapes = torch.export.Dim.DYNAMIC, []
     for spec in model.inputs.values():
         shapes += [{0: batch} if spec.kind == "vector" else {0: batch, 1: batch}, {0: batch}]
-    # An earlier export in this process leaves a cached rule that would freeze the time axis.
-    for recurrence in (torch.ops.aten.lstm.input, torch.ops.aten.gru.input):
-        recurrence._dispatch_cache.clear()
     with _quietly(), model.evaluating():
         program: Any = torch.onnx.export(
             Deployed(model).eval(),

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 from collections.abc import Sequence
 from importlib.metadata import version as package_version
 from typing import Annotated
@@ -65,4 +66,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Collecting garbage while torch is imported, and again at exit, costs half a second.
         gc.set_threshold(200_000, 10, 10)
         atexit.register(gc.freeze)
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app(arguments, prog_name="zoo")

@@ -26,7 +26,7 @@ def outer_product(factors: Sequence[Tensor]) -> Tensor:
 
 def unit(vector: Tensor, eps: float = 1e-12) -> Tensor:
     """Scale the last axis to length 1. Zero stays zero, with a finite gradient."""
-    return vector * torch.rsqrt(vector.square().sum(dim=-1, keepdim=True) + eps)
+    return vector * torch.rsqrt(vector.square().sum(dim=-1, keepdim=True).clamp(min=eps))
 
 
 def complex_outer_product(factors: Sequence[Tensor]) -> Tensor:

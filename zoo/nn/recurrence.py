@@ -59,6 +59,27 @@ def _layer(cell: type[nn.LSTM] | type[nn.GRU], width: int, hidden: int) -> nn.Mo
     return layer
 
 
+def _states(layer: nn.Module, inputs: Tensor) -> Tensor:
+    """[B, T, D] → [B, T, hidden]"""
+    if not (torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()):
+        states: Tensor = layer(inputs)[0]
+        return states
+    # ONNX's own operator, with its order of gates. torch's conversion fails for a free time axis.
+    is_lstm, hidden = isinstance(layer, nn.LSTM), layer.get_parameter("weight_hh_l0").shape[1]
+    order = (0, 3, 1, 2) if is_lstm else (1, 0, 2)
+    w, r, *biases = (
+        torch.cat([p.split(hidden)[k] for k in order])[None] for p in layer.parameters()
+    )
+    by_step = torch.onnx.ops.symbolic(
+        "LSTM" if is_lstm else "GRU",
+        [inputs.transpose(0, 1), w, r, torch.cat(biases, dim=1)],
+        {"hidden_size": hidden} | ({} if is_lstm else {"linear_before_reset": 1}),
+        dtype=inputs.dtype,
+        shape=(inputs.shape[1], 1, inputs.shape[0], hidden),
+    )
+    return by_step[:, 0].transpose(0, 1)
+
+
 class Recurrent(nn.Module):
     """Stacked LSTM or GRU layers. The backward direction starts at each sample's own end."""
 
@@ -83,9 +104,9 @@ class Recurrent(nn.Module):
         values, lengths = stream
         for layer, forwards in enumerate(self.forwards):
             inputs = self.dropout(values) if layer else values
-            values = forwards(inputs)[0]
+            values = _states(forwards, inputs)
             if self.backwards:
-                backward = self.backwards[layer](reverse(Stream(inputs, lengths)))[0]
+                backward = _states(self.backwards[layer], reverse(Stream(inputs, lengths)))
                 values = torch.cat([values, reverse(Stream(backward, lengths))], dim=2)
         return values
 

@@ -93,10 +93,10 @@ def is_table(path: Path) -> bool:
     head = _head(path)
     if head.startswith((b"PAR1", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return True
-    if b"\0" in head[:4096] or head.lstrip().startswith((b"{", b"[")):
+    if head.lstrip().startswith((b"{", b"[")):
         return False
     text = head.decode("utf-8-sig", errors="replace")
-    layout = text.count("\ufffd") < len(text) / 5 and _layout(text)
+    layout = text.count("\ufffd") + text.count("\0") < len(text) / 5 and _layout(text)
     return bool(layout and (layout[3] or path.suffix.lower() in SUFFIXES))
 
 
@@ -115,7 +115,7 @@ def _read_text(path: Path, encoding: str) -> tuple[list[str], list[Any]]:
     if not (layout := _layout(text[:_HEAD_BYTES])):
         raise ZooError(f"{path.name} has no header with two or more column names.")
     delimiter, line, header, _ = layout
-    body = "".join(text.split("\n", line)[line:]).encode()
+    body = "".join(text.split("\n", line)[line:]).replace("\xa0", " ").encode()
     del text
     if len(header) > MAX_COLUMNS:
         raise ZooError(f"{path.name} has more than {MAX_COLUMNS:,} columns, which is the limit.")
