@@ -9,6 +9,7 @@ Both sides get the same file, layer sizes, batch size and threads, in float32.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -20,12 +21,12 @@ from statistics import geometric_mean, median
 import zoo
 from synthetic import SHAPES, write_mmsa_pickle
 
-# Timed epochs, and the training samples of each shape: all of MOSI's where a CPU allows it.
+# Timed epochs, and the training samples of each shape, which on a CPU is a slice for all but MOSI.
 CASES = {
     "lmf": (5, {"mosi": 1284, "mosei": 4000, "unpadded": 1284}),
     "tfn": (2, {"mosi": 1284, "mosei": 640, "unpadded": 320}),
     "mfn": (2, {"mosi": 1284, "mosei": 1024, "unpadded": 256}),
-    "mult": (1, {"mosi": 320, "mosei": 192, "unpadded": 64}),
+    "mult": (1, {"mosi": 1284, "mosei": 192, "unpadded": 64}),
 }
 CONCURRENT_RUNS = 8
 
@@ -41,7 +42,13 @@ class Bench:
 
     def _server(self, library):
         command = [sys.executable, Path(__file__).with_name("contenders.py"), library]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        return subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"TQDM_DISABLE": "1"},
+        )
 
     def time(self, library, name, shape="mosi", samples=1284, epochs=3, runs=1):
         request = {"name": name, "data": self.data(shape, samples), "epochs": epochs, "runs": runs}

@@ -2,15 +2,15 @@
 
 import ast
 import json
-import sys
 import time
 import traceback
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
-from importlib.util import resolve_name
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
@@ -30,26 +30,28 @@ from zoo.training.run import execute, make_trainer
 _PRUNED, _ERROR = "pruned.json", "error.txt"
 
 
+def _imports(source: bytes, package: str | None) -> Iterator[str]:
+    """Every name that a module's import statements may stand for."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            home = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (home, *(f"{home}.{alias.name}" for alias in node.names))
+
+
 @cache
 def _source_hash(module: str) -> str:
-    """Of a module, and of all that it imports from its own package or from zoo."""
-    sources, pending = {}, [module]
+    """Of a module, and of all that it imports from its own package or from zoo's modules."""
+    sources: dict[str, bytes] = {}
+    pending, package = [module], module.partition(".")[0]
     for name in pending:
-        path = getattr(sys.modules.get(name), "__file__", None) or ""
-        if (
-            name not in sources
-            and path.endswith(".py")
-            and name.split(".")[0] in (module.split(".")[0], "zoo")
-        ):
-            sources[name] = Path(path).read_bytes()
-            for node in ast.walk(ast.parse(sources[name])) if name != "zoo" else ():
-                if isinstance(node, ast.Import):
-                    pending += [alias.name for alias in node.names]
-                elif isinstance(node, ast.ImportFrom):
-                    home = resolve_name(
-                        "." * node.level + (node.module or ""), sys.modules[name].__package__
-                    )
-                    pending += [home, *(f"{home}.{alias.name}" for alias in node.names)]
+        if name not in sources and f"{name}.".startswith((f"{package}.", "zoo.")) and name != "zoo":
+            sources[name] = b""
+            with suppress(ImportError, ValueError):  # not every imported name is a module
+                if (spec := find_spec(name)) and spec.origin and spec.origin.endswith(".py"):
+                    sources[name] = Path(spec.origin).read_bytes()
+                    pending += _imports(sources[name], spec.parent)
     return sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()
 
 

@@ -39,9 +39,8 @@ def _against_best(results: Results, name: str) -> str:
                 if pair["worse"] == name
                 else "better"
             )
-            return (
-                f"{word} ({'p < 0.001' if pair['p_holm'] < 1e-3 else 'p = %.3f' % pair['p_holm']})"  # noqa: UP031
-            )
+            p = pair["p_holm"]
+            return f"{word} (p < 0.001)" if p < 1e-3 else f"{word} (p = {p:.3f})"
     return "not tested"
 
 
@@ -167,7 +166,8 @@ def files_of(results: Results, rows: Sequence[Row], catalog: Catalog) -> dict[st
     ]
     definitions = [[key, DEFINITIONS[key]] for key in table.headers if key in DEFINITIONS]
     sections = [
-        Section("Scores", text, [table], _figures(results, rows)),
+        Section("Scores", text, [score_table(results, costs=False)], _figures(results, rows)),
+        Section("Costs", ["Speeds are samples a second, on one worker."], [cost_table(results)]),
         *(
             [Section("Tuned settings", (), [Table(["model", "fold", "settings"], tuned)])]
             if tuned
@@ -176,7 +176,7 @@ def files_of(results: Results, rows: Sequence[Row], catalog: Catalog) -> dict[st
         *_published(rows, catalog),
         Section(
             "Metrics",
-            ["Speeds are samples a second, on one worker."],
+            (),
             [Table(["metric", "definition"], definitions)],
         ),
         Section(
