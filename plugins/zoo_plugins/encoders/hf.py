@@ -65,7 +65,9 @@ def _download(model: str) -> tuple[Any, dict[str, str]]:
 def _has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    features = getattr(torch.cpu, "get_capabilities", dict)() if device.type == "cpu" else {}
+    features: dict[str, Any] = (
+        getattr(torch.cpu, "get_capabilities", dict)() if device.type == "cpu" else {}
+    )
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
