@@ -13,7 +13,7 @@ import zoo
 
 SEEDS = range(3)
 DROP_RATE = 0.25
-ERROR, EPOCHS = 0.2, 10
+ERROR, EPOCHS = 0.33, 10  # chosen on validation
 
 
 def main():

@@ -23,7 +23,7 @@ from zoo.target import Array
 from zoo.training.evaluation import labelled_splits, open_model, score_outputs
 from zoo.training.loop import Trainer
 
-CURVE = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
+CURVE = (0.05, 0.1, 0.2, 0.3, 0.4)
 FIT_SAMPLES = 8192
 
 Labelled = tuple[Array, Array]

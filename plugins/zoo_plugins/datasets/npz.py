@@ -113,10 +113,8 @@ class Npz(Reader):
     @classmethod
     def recognises(cls, source: Source) -> bool:
         if isinstance(source.content, Mapping):
-            nested = (
-                isinstance(v, Mapping) or split_name(str(k)) for k, v in source.content.items()
-            )
-            return not any(nested)
+            by_split = all(split_name(str(key)) for key in source.content)
+            return not (by_split or any(isinstance(v, Mapping) for v in source.content.values()))
         return source.head.startswith(b"PK") and source.parse(_read_archive) is not None
 
     def read(self, source: Source) -> Dataset:
