@@ -51,9 +51,9 @@ def test_sampled_shapley_values_add_up_and_are_exact_for_pairwise_games():
 def test_explain_credits_the_modality_that_matters(cli):
     data = arrays(300, widths={"text": 3, "audio": 3})
     data["audio"] = arrays(300, seed=9, widths={"audio": 3})["audio"]
-    run = zoo.train("df", data=saved(data), epochs=8, overrides={"train.drop_modalities": 0.2})
+    run = zoo.train("hoidp", data=saved(data), epochs=8)
     results = cli("explain", run.folder, "--data", "data.npz", "-o", "why", "--json").json
-    full, none = results["subsets"][0]["score"], results["subsets"][-1]["score"]
+    full, none = results["subsets"][0]["score"], results["subsets"][-1]["swapped"]
     assert full == pytest.approx(run.metrics["test"]["mae"], abs=1e-5)
     gains = {name: own["score"] for name, own in results["shapley"].items()}
     assert sum(gains.values()) == pytest.approx(none - full)
@@ -64,7 +64,9 @@ def test_explain_credits_the_modality_that_matters(cli):
     for curve in results["robustness"].values():
         assert curve["scores"]["text"][0] == full < curve["scores"]["text"][-1]
     without_audio = results["robustness"]["missing modalities"]["scores"]["audio"][-1]
-    assert {"modalities": ["text"], "score": without_audio} in results["subsets"]
+    assert [s["score"] for s in results["subsets"] if s["modalities"] == ["text"]] == [
+        without_audio
+    ]
     assert (
         "already exists"
         in cli("explain", run.folder, "--data", "data.npz", "-o", "why", fails=True).err

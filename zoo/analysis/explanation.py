@@ -42,7 +42,8 @@ class Explanation:
             [name, own["score"], own["prediction"]] for name, own in results["shapley"].items()
         ]
         by_subset = [
-            [" + ".join(row["modalities"]) or "none", row["score"]] for row in results["subsets"]
+            [" + ".join(row["modalities"]) or "none", row["swapped"], row["score"]]
+            for row in results["subsets"]
         ]
         diagnostics = [
             [name, d["mean"], d["least"][0]["value"], d["most"][0]["value"]]
@@ -50,7 +51,10 @@ class Explanation:
         ]
         tables = [
             Table(["modality", f"gain in {metric}", "mean pull on the prediction"], values),
-            Table(["modalities given", metric], by_subset),
+            Table(
+                ["modalities given", f"{metric}, others swapped", f"{metric}, others absent"],
+                by_subset,
+            ),
             Table(["diagnostic", "mean", "least", "most"], diagnostics),
         ]
         return [table for table in tables if table.rows]
@@ -85,7 +89,11 @@ def _subsets(probe: Probe) -> list[dict[str, Any]]:
         ]
     )
     return [
-        {"modalities": list(s), "score": float(probe.scores(probe.given(s)).mean())}
+        {
+            "modalities": list(s),
+            "score": float(probe.scores(probe.alone(s)).mean()),
+            "swapped": float(probe.scores(probe.given(s)).mean()),
+        }
         for s in chosen[::-1]
     ]
 
@@ -138,10 +146,9 @@ def _page(explanation: Explanation) -> str:
         name: (own["score"], (0, own["score"]), ()) for name, own in results["shapley"].items()
     }
     about = (
-        f"Shapley values ({results['method']}). The gains add up to the difference between all "
-        "modalities and none (the mean prediction). A modality is removed by making it "
-        "absent, which a model that "
-        "never met absence in training may handle badly."
+        f"Shapley values ({results['method']}) of the scores in which the other modalities are "
+        "swapped with other samples'. The gains add up to the difference between all modalities "
+        "and none. The scores with the others absent show what happens if they are really lost."
     )
     contributions = {
         "Each modality's share of the score": plots.intervals(gains, f"gain in {metric}"),
@@ -198,7 +205,10 @@ def explain(
         claim(Path(output or "") / name, force)
     model = open_model(saved, device)
     dataset, rows, labels, split = labelled_rows(model, data, split, overrides)
-    probe, fusion = Probe(model, dataset.take(rows), labels), model.config.model.fusion["name"]
+    probe, fusion = (
+        Probe(model, dataset.take(rows), labels, seed),
+        model.config.model.fusion["name"],
+    )
     values = dict(zip(probe.inputs, _attribute(probe, seed), strict=True))
     with model.evaluating():
         diagnostics = _diagnose(probe)

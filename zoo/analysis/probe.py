@@ -13,6 +13,8 @@ from zoo.model import INFERENCE_BATCH, Model
 from zoo.stream import Streams
 from zoo.target import Array
 
+SWAPS = 8
+
 
 def keep_steps(modality: Modality, kept: Array) -> Modality:
     """Only the steps where `kept` [steps] is true."""
@@ -30,10 +32,12 @@ def keep_samples(modality: Modality, kept: Array) -> Modality:
 
 
 class Probe:
-    def __init__(self, model: Model, dataset: Dataset, labels: Array) -> None:
+    def __init__(self, model: Model, dataset: Dataset, labels: Array, seed: int) -> None:
         self.model, self.dataset, self.labels = model, dataset, labels
         self.inputs, self.rows = model.tokenised(dataset), np.arange(len(dataset))
         self.metric = metrics.MAIN[model.head.task]
+        rng = np.random.default_rng(seed)
+        self.orders = [rng.permutation(self.rows) for _ in range(SWAPS)]
         self._by_subset: dict[frozenset[str], Array] = {}
 
     def _batcher(self, changes: Mapping[str, Modality]) -> Batcher:
@@ -44,17 +48,26 @@ class Probe:
         outputs = self.model.outputs(self._batcher(changes), self.rows)
         return self.model.head.predict(outputs).numpy(force=True)
 
+    def alone(self, names: Collection[str]) -> Array:
+        """[N, K], with all other modalities absent."""
+        nowhere = np.zeros(len(self.rows), dtype=bool)
+        return self.predict(
+            {n: keep_samples(m, nowhere) for n, m in self.inputs.items() if n not in names}
+        )
+
     def given(self, names: Collection[str]) -> Array:
-        """[N, K], from these modalities alone. From none it is the mean prediction, since what
-        a model says about no input at all is arbitrary."""
+        """[N, K]: the expected prediction if only these modalities are known. The others come
+        from random other samples, since making them absent can silence a product altogether."""
+        others = self.inputs.keys() - set(names)
+        if (subset := frozenset(names)) not in self._by_subset and names:
+            swaps = (
+                {name: self.inputs[name].take(order) for name in others} for order in self.orders
+            )
+            self._by_subset[subset] = np.mean(
+                [self.predict(s) for s in (swaps if others else [{}])], axis=0
+            )
         if not names:
             return np.tile(self.given(self.inputs).mean(axis=0), (len(self.rows), 1))
-        if (subset := frozenset(names)) not in self._by_subset:
-            nowhere = np.zeros(len(self.rows), dtype=bool)
-            absent = {
-                n: keep_samples(m, nowhere) for n, m in self.inputs.items() if n not in subset
-            }
-            self._by_subset[subset] = self.predict(absent)
         return self._by_subset[subset]
 
     def scores(self, predictions: Array) -> Array:

@@ -14,7 +14,7 @@ LEVELS = {
     "missing modalities": (0.0, 0.25, 0.5, 0.75, 1.0),
 }
 UNITS = {
-    "noise": "deviation of the noise, in training deviations",
+    "noise": "noise, in training deviations",
     "dropped frames": "share of steps dropped",
     "missing modalities": "share of samples without it",
 }
