@@ -93,6 +93,11 @@ def test_options_settle_what_is_ambiguous():
     assert dataset.columns["mood"].tolist() == ["glad", "glad", "glad", ""]
 
 
+def test_a_misspelt_group_column_is_an_error():
+    with pytest.raises(ZooError, match="Did you mean 'speaker'"):
+        load(CLEAN, columns={"group": "speker"})
+
+
 def test_a_pattern_never_takes_in_a_label():
     dataset = load("id,label_a,label_b,x\na,0,1,2\nb,TRUE,1,3", features={"all": "*"})
     assert (dataset.modalities["all"].width, dataset.label_sets[0].columns) == (1, ("a", "b"))

@@ -88,7 +88,8 @@ class _Worker:
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             self.stop()
         died = (
-            f"Its worker process died (exit code {process.returncode}), perhaps for lack of memory."
+            f"Its worker process died (exit code {process.returncode}). "
+            "If memory ran out, try fewer --workers."
         )
         return [(task, errors.get(number, died)) for number, task in enumerate(tasks)]
 

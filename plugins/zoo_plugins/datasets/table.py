@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal
@@ -223,8 +224,11 @@ class TableReader(Reader):
     def read(self, source: Source) -> Dataset:
         table, sides = self._main_and_sides(source)
         cells, roles, labels = self._cells(table), self._roles(table), self._labels(table)
-        for role in self.columns.keys() - roles.keys() - {"label", "split", "group"}:
-            raise unknown(f"{role} column", self.columns[role], table.columns)
+        for role in self.columns.keys() - roles.keys():
+            # New rows may lack these three, but a misspelt one must not pass for absent.
+            misspelt = get_close_matches(normalise(self.columns[role]), table.columns, cutoff=0.75)
+            if misspelt or role not in ("label", "split", "group"):
+                raise unknown(f"{role} column", self.columns[role], table.columns)
         modalities, used, notes = {}, {*roles.values(), *labels.values()}, []
         notes += [
             f"There is no {r} column {self.columns[r]!r}."
