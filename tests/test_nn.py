@@ -87,3 +87,22 @@ def test_attention_matches_torch():
         keys = source.values[row, :length]
         assert_close(mixed[row], theirs(queries[row], keys, keys)[0])
     assert not mixed[2].any()
+
+
+def test_dropout_keeps_the_mean_and_drops_at_its_rate():
+    dropped = blocks.Dropout(0.3)(torch.ones(200, 1000))
+    assert ((dropped == 0).float().mean(), dropped.mean()) == pytest.approx((0.3, 1), abs=0.006)
+    wide = blocks.Dropout("auto")(torch.ones(200, 7, 300))
+    assert (wide == wide[:, :1]).all()
+    assert (wide == 0).float().mean() == pytest.approx(0.45, abs=0.01)
+
+
+def test_attention_with_dropout_averages_to_attention_without():
+    q, k, v = torch.randn(3, 1, 4, 6).expand(-1, 20_000, -1, -1)
+    visible = torch.tensor([[[True, True, True, False]]])
+    assert_close(
+        blocks.attend(q, k, v, 2, visible, 0.2).mean(0),
+        blocks.attend(q, k, v, 2, visible)[0],
+        atol=0.03,
+        rtol=0,
+    )

@@ -11,7 +11,6 @@ from torch.testing import assert_close
 
 from helpers import assert_matches_plain, stream
 from test_sequence_fusions import aligned, as_complex, lstm_step, zero_states
-from zoo.nn import Dropout, attend
 from zoo_plugins.encoders.misa_lstm import MisaLSTM
 from zoo_plugins.fusions.cgru import ContextualGRU
 from zoo_plugins.fusions.ef_lstm import EarlyFusionLSTM
@@ -64,22 +63,6 @@ def heads_attend(query, key, value, heads, allowed=None):
 def self_attend(attention, x):
     return attention.output(
         heads_attend(attention.query(x), *attention.key_value(x).chunk(2, 1), attention.heads)
-    )
-
-
-def test_dropout_keeps_the_mean_and_drops_at_its_rate():
-    dropped = Dropout(0.3)(torch.ones(200, 1000))
-    assert ((dropped == 0).float().mean(), dropped.mean()) == pytest.approx((0.3, 1), abs=0.006)
-    wide = Dropout("auto")(torch.ones(200, 7, 300))
-    assert (wide == wide[:, :1]).all()
-    assert (wide == 0).float().mean() == pytest.approx(0.45, abs=0.01)
-
-
-def test_attention_with_dropout_averages_to_attention_without():
-    q, k, v = torch.randn(3, 1, 4, 6).expand(-1, 20_000, -1, -1)
-    visible = torch.tensor([[[True, True, True, False]]])
-    assert_close(
-        attend(q, k, v, 2, visible, 0.2).mean(0), attend(q, k, v, 2, visible)[0], atol=0.03, rtol=0
     )
 
 

@@ -86,6 +86,11 @@ def _starting_layer(model: ModelSource, catalog: Catalog) -> Layer:
     raise unknown("model", name, sorted(catalog.names("model")), f" Or give a YAML file.{note}")
 
 
+def entry_name(model: ModelSource, fusion: str, catalog: Catalog) -> str | None:
+    """The registry entry that a model starts from: its own name, or else its fusion's."""
+    return next((str(name) for name in (model, fusion) if name in catalog.names("model")), None)
+
+
 def gather_config(
     model: ModelSource, overrides: Mapping[str, Any], catalog: Catalog, advice: Layer | None = None
 ) -> Config:
@@ -102,12 +107,8 @@ def gather_config(
             f"No fusion is chosen. Name a model ({listing(sorted(catalog.names('model')), 40)}), "
             "give a YAML file with model.fusion, or pass --fusion."
         )
-    entries = catalog.names("model")
-    entry = (
-        layers.pop(0)
-        if model in entries
-        else _starting_layer(fusion, catalog)
-        if fusion in entries
-        else {}
-    )
+    if model in catalog.names("model"):
+        entry = layers.pop(0)
+    else:
+        entry = _starting_layer(entry_name(model, fusion, catalog), catalog)
     return validate(Config, reduce(merge, [entry, advice or {}, *layers]))

@@ -58,16 +58,15 @@ class Probe:
     def given(self, names: Collection[str]) -> Array:
         """[N, K]: the expected prediction if only these modalities are known. The others come
         from random other samples, since making them absent can silence a product altogether."""
-        others = self.inputs.keys() - set(names)
-        if (subset := frozenset(names)) not in self._by_subset and names:
-            swaps = (
-                {name: self.inputs[name].take(order) for name in others} for order in self.orders
-            )
-            self._by_subset[subset] = np.mean(
-                [self.predict(s) for s in (swaps if others else [{}])], axis=0
-            )
         if not names:
             return np.tile(self.given(self.inputs).mean(axis=0), (len(self.rows), 1))
+        subset, others = frozenset(names), self.inputs.keys() - set(names)
+        if subset not in self._by_subset:
+            draws = [
+                self.predict({name: self.inputs[name].take(order) for name in others})
+                for order in (self.orders if others else self.orders[:1])
+            ]
+            self._by_subset[subset] = np.mean(draws, axis=0)
         return self._by_subset[subset]
 
     def scores(self, predictions: Array) -> Array:

@@ -14,7 +14,7 @@ from zoo.data.loading import DataSource
 from zoo.errors import ZooError, listing
 from zoo.experiment import Experiment
 from zoo.files import PathLike
-from zoo.layering import ModelSource
+from zoo.layering import ModelSource, entry_name
 from zoo.studies.report import files_of
 from zoo.studies.results import Row, summarise
 from zoo.studies.search import Search, run_searches
@@ -123,8 +123,8 @@ def compare(
                 raise ZooError(
                     f"{name} and {rows[0].name} have different tasks. Compare them apart."
                 )
-            entries = (model, row.experiments[0].config.model.fusion["name"])
-            row.entry = next((str(e) for e in entries if e in study.catalog.names("model")), None)
+            fusion = row.experiments[0].config.model.fusion["name"]
+            row.entry = entry_name(model, fusion, study.catalog)
             rows.append(row)
         searches = [
             [Search(study, row.name, model, own | split, trials) for split in splits if trials]

@@ -17,7 +17,7 @@ import numpy as np
 
 from zoo.errors import ZooError, require_extra, unknown
 from zoo.experiment import Experiment
-from zoo.layering import ModelSource
+from zoo.layering import ModelSource, entry_name
 from zoo.options import Schema, validate
 from zoo.studies.jobs import Bar, Outcome, Task
 from zoo.studies.study import MAX_RUNS, Study
@@ -88,22 +88,13 @@ class Search:
             raise ZooError(f"--trials must be from 1 to {MAX_RUNS:,}, not {trials}.")
         self.optuna = optuna = require_extra("optuna", "tune", "Tuning")
         optuna.logging.set_verbosity(logging.ERROR)
-        self.study, self.name, self.model, self.overrides, self.prune = (
-            study,
-            name,
-            model,
-            overrides,
-            prune,
-        )
+        self.study, self.name, self.prune = study, name, prune
+        self.model, self.overrides = model, overrides
         self.base, catalog = study.prepare(model, overrides), study.catalog
         config = self.base.config
         if space is None:
-            entry = model if model in catalog.names("model") else config.model.fusion["name"]
-            own = (
-                catalog.entry(str(entry)).get("search", {})
-                if entry in catalog.names("model")
-                else {}
-            )
+            entry = entry_name(model, config.model.fusion["name"], catalog)
+            own = catalog.entry(entry).get("search", {}) if entry else {}
             space = {
                 k: v for k, v in (catalog.default("search") | own).items() if k not in overrides
             }

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf, isfinite
 from pathlib import Path
 from typing import Any
 
@@ -48,32 +49,28 @@ def model_name(model: ModelSource, number: int = 0) -> str:
     if not isinstance(model, str | Path):
         return f"model {number + 1}"
     path = Path(model)
-    return (
-        f"{path.absolute().parent.name}/{path.stem}"
-        if path.stem in ("config", "best")
-        else path.stem
-        if path.suffix in (".yaml", ".yml")
-        else str(model)
-    )
+    if path.stem in ("config", "best"):
+        return f"{path.absolute().parent.name}/{path.stem}"
+    return path.stem if path.suffix in (".yaml", ".yml") else str(model)
 
 
 def _results(search: Search, folder: Path) -> dict[str, Any]:
-    def rank(trial: Any) -> tuple[bool, float]:
-        return trial.outcome.status != "done", -search.merit(
-            trial.outcome
-        ) if trial.outcome.history else float("inf")
-
+    merits = {
+        trial.number: search.merit(trial.outcome) if trial.outcome.history else -inf
+        for trial in search.trials
+    }
+    ranked = sorted(search.trials, key=lambda t: (t.outcome.status != "done", -merits[t.number]))
     trials = [
         {
             "number": trial.number,
             "status": trial.outcome.status,
-            "valid": -rank(trial)[1] * search.sign if abs(rank(trial)[1]) < float("inf") else None,
+            "valid": merits[trial.number] * search.sign if isfinite(merits[trial.number]) else None,
             "epochs": len(trial.outcome.history),
             "values": trial.values,
             "run": trial.task and str(trial.task.folder.relative_to(folder.absolute())),
             "error": trial.outcome.error or None,
         }
-        for trial in sorted(search.trials, key=rank)
+        for trial in ranked
     ]
     return {
         "metric": search.monitor,

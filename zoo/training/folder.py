@@ -147,9 +147,9 @@ class RunFolder:
     def receive(self, contents: Mapping[str, bytes]) -> None:
         """Take in the files of this run as another machine has written them."""
         with suppress(Busy), self.locked():
-            for name in (
-                sorted(contents, key=lambda name: name == METRICS) if not self.finished else ()
-            ):
+            if self.finished:
+                return
+            for name in sorted(contents, key=lambda name: name == METRICS):
                 with atomic(self.path / Path(name).name) as scratch:
                     scratch.write_bytes(contents[name])
 
