@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from zoo.errors import ZooError as ZooError
+from zoo.errors import ZooWarning as ZooWarning
 
 if TYPE_CHECKING:
     from zoo.analysis.compression import compress as compress
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
     from zoo.checkpoint import load as load
     from zoo.checkpoint import save as save
     from zoo.composition import compose as compose
+    from zoo.data.conversion import convert_data as convert_data
     from zoo.data.info import data_info as data_info
-    from zoo.data.loading import convert_data as convert_data
     from zoo.data.loading import load_data as load_data
     from zoo.model import Model as Model
     from zoo.reference import show as show
@@ -33,7 +34,7 @@ _HOMES = {
     "Catalog": "catalog",
     "Model": "model",
     "compose": "composition",
-    "convert_data": "data.loading",
+    "convert_data": "data.conversion",
     "data_info": "data.info",
     "evaluate": "training.evaluation",
     "installed": "catalog",
@@ -59,4 +60,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return ["ZooError", *_HOMES]
+    return ["ZooError", "ZooWarning", *_HOMES]

@@ -141,7 +141,7 @@ class TrainConfig(Schema):
     drop_modalities: Rate = Field(
         default=0.0, description="chance that a training sample loses each of its modalities"
     )
-    graphs: bool = Field(default=True, description="on a GPU, replay the steps as CUDA graphs")
+    graphs: bool = Field(default=False, description="on a GPU, replay the steps as CUDA graphs")
     device: str = Field(
         default="auto", description="`auto` takes CUDA if there is one, else the CPU"
     )

@@ -1,5 +1,7 @@
-"""The error that a user's mistake raises, and helpers that word it."""
+"""The error that a user's mistake raises, the warning, and helpers that word them."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib import import_module
@@ -8,6 +10,23 @@ from typing import Any
 
 class ZooError(Exception):
     """A mistake that the user can fix. The message names the cause and the remedy."""
+
+
+class ZooWarning(UserWarning):
+    """Something that was left out or replaced, which a user should know of."""
+
+
+# Python shows a warning once for each line of code, but each call may concern other data.
+warnings.filterwarnings("always", category=ZooWarning, append=True)
+
+
+def warn(message: str) -> None:
+    """Issue a `ZooWarning` from the line that called zoo."""
+    frame, level = sys._getframe(), 1
+    ours = ("zoo", "zoo_plugins", "contextlib", "functools")
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ours:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ZooWarning, stacklevel=level)
 
 
 def listing(items: Iterable[object], most: int = 20) -> str:

@@ -5,8 +5,9 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import redirect_stdout
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, ParamSpec
@@ -17,7 +18,7 @@ from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from zoo.errors import ZooError
+from zoo.errors import ZooError, ZooWarning
 
 P = ParamSpec("P")
 
@@ -95,6 +96,24 @@ class _Messages(logging.Handler):
         messages.print(Text.assemble(label, plain(record.getMessage())))
 
 
+@contextmanager
+def _showing_warnings() -> Iterator[None]:
+    """Print each of zoo's warnings once, as a plain line."""
+    seen: set[str] = set()
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+        if not issubclass(category, ZooWarning):
+            usual(message, category, *where, **more)
+        elif str(message) not in seen:
+            seen.add(str(message))
+            messages.print(Text.assemble(("Warning: ", "yellow"), plain(message)))
+
+    with warnings.catch_warnings(action="always", category=ZooWarning):
+        warnings.showwarning = show
+        yield
+
+
 def _print(report: Report, as_json: object) -> None:
     if as_json:
         print(json.dumps(report.facts, indent=2))
@@ -118,7 +137,8 @@ def command(function: Callable[P, Report]) -> Callable[P, None]:
         log.setLevel(logging.INFO)
         log.addHandler(handler)
         try:
-            with redirect_stdout(sys.stderr):  # a plugin that prints must not spoil the JSON
+            # A plugin that prints must not spoil the JSON.
+            with redirect_stdout(sys.stderr), _showing_warnings():
                 report = function(*args, **kwargs)
         except (ZooError, OSError) as error:
             if os.environ.get("ZOO_TRACEBACK"):

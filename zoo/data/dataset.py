@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo.data.ledger import Entry
 from zoo.data.modality import Modality
 from zoo.errors import ZooError, listing, unknown
 from zoo.target import Array, Task, is_text
@@ -77,6 +78,7 @@ class Dataset:
     layout: str = ""
     dropped: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
+    ledger: Sequence[Entry] = ()
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.modalities) <= MAX_MODALITIES:

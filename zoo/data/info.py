@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from zoo.data.dataset import SPLITS, Dataset
+from zoo.data.ledger import left_out
 from zoo.data.loading import DataSource, load_data
 from zoo.data.modality import Modality
 from zoo.data.splits import overlaps
@@ -70,7 +71,7 @@ def non_finite_warnings(dataset: Dataset) -> list[str]:
 
 def warnings_about(dataset: Dataset) -> list[str]:
     """What a user should know before trusting a score on this data."""
-    found = [*dataset.notes, *non_finite_warnings(dataset)]
+    found = [*dataset.notes, *left_out(dataset.ledger), *non_finite_warnings(dataset)]
     if dataset.dropped:
         found.append(f"{len(dataset.dropped):,} sample(s) were dropped; `zoo data info` says why.")
     if dataset.split is not None and (unused := int((dataset.split == "").sum())):

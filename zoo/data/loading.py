@@ -14,9 +14,8 @@ from zoo.config import DataConfig
 from zoo.data import cache
 from zoo.data.dataset import Dataset
 from zoo.data.reader import Reader, Source
-from zoo.data.store import write_dataset
 from zoo.errors import ZooError, listing, unknown
-from zoo.files import PathLike, claim
+from zoo.files import PathLike
 from zoo.layering import dotted, merge
 from zoo.options import fill_options, options_schema, validate
 
@@ -139,7 +138,9 @@ def _read(source: Source, config: DataConfig, name: str, catalog: Catalog) -> Da
             f"{source} looks like the {name} layout, but its content does not fit "
             f"({type(error).__name__}: {error}). See `zoo show {name}` for what is expected."
         ) from error
-    dataset = dataset if dataset.layout else replace(dataset, layout=name)
+    dataset = replace(
+        dataset, layout=dataset.layout or name, ledger=[*dataset.ledger, *source.ledger]
+    )
     if not (reader.slow and source.stamps):
         return dataset
     settings = {"reader": name, "preferred": config.reader, "aligned": config.aligned}
@@ -218,22 +219,3 @@ def load_data(data: DataSource, *, catalog: Catalog | None = None, **options: An
         chosen = dataset.label_set(config.targets, config.metrics)
         dataset = replace(dataset, label_sets=[chosen, *dataset.label_sets])
     return dataset.with_inputs(config.modalities)
-
-
-def convert_data(
-    data: DataSource,
-    output: PathLike,
-    *,
-    force: bool = False,
-    catalog: Catalog | None = None,
-    **options: Any,
-) -> Dataset:
-    """Write a data set as one safetensors file of real steps, which opens through a memory map."""
-    path, source = claim(output, force), split_source(data)[0]["source"]
-    if source and path.resolve() == Path(source).expanduser().resolve():
-        raise ZooError(
-            f"{path} is the source itself, which is never modified. Choose another name."
-        )
-    dataset = load_data(data, catalog=catalog, **options)
-    write_dataset(dataset, path)
-    return dataset

@@ -75,6 +75,7 @@ def unpad(
     side: Side | None = None,
     usual: Side = "end",
     aligned: bool | None = None,
+    saved: Mapping[str, Side] | None = None,
 ) -> dict[str, Modality]:
     """Turn padded [N, T, D] arrays into modalities. `lengths` holds counts [N] or masks [N, T].
 
@@ -93,6 +94,7 @@ def unpad(
     used = {name: np.asarray(array.any(axis=2)) for name, array in arrays.items()}
     spans = {name: _stated_span(name, used[name], stated[name], side) for name in stated}
     inferred = [name for name in arrays if name not in stated]
+    side = side or next((saved[name] for name in inferred if saved and name in saved), None)
     side = side or _detect_side([used[name] for name in inferred], usual)
     spans |= {name: _span(used[name], side) for name in inferred}
     one_axis = len({span.shape for span in spans.values()}) == 1

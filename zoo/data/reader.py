@@ -1,12 +1,14 @@
 """The interface of a data set plugin."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, cast
 
 from zoo.data.dataset import Dataset
+from zoo.data.ledger import Entry, Fate, Item
+from zoo.data.padding import Side
 from zoo.errors import ZooError
 
 T = TypeVar("T")
@@ -33,6 +35,8 @@ class Source:
     ) -> None:
         self._path, self.content, self.aligned = path, content, aligned
         self.description = ""
+        self.padding: Mapping[str, Side] = {}
+        self.ledger: list[Entry] = []
         self.stamps: dict[str, list[int] | None] = {}
         self._parsed: dict[object, Any] = {}
         if path:
@@ -72,6 +76,13 @@ class Source:
         if isinstance(result := self._parsed[key], ZooError):
             raise result
         return cast(T, result)
+
+    def account(
+        self, kind: Item, names: Iterable[object], fate: Fate, detail: str, place: str = ""
+    ) -> None:
+        """Record what became of some files, columns or rows, as an `Entry` of the ledger."""
+        if listed := tuple(map(str, names)):
+            self.ledger.append(Entry(kind, listed, fate, detail, place))
 
     def watch(self, path: Path) -> Path:
         """Declare a further file that the result depends on, so that the cache follows it."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from zoo import container
 from zoo.data.dataset import Dataset, LabelSet
+from zoo.data.ledger import Entry
 from zoo.data.modality import Modality
 from zoo.target import Array, is_text
 
@@ -34,6 +35,7 @@ def write_dataset(dataset: Dataset, path: Path, origin: Mapping[str, Any] | None
         "strings": strings,
         "layout": dataset.layout,
         "notes": list(dataset.notes),
+        "ledger": [asdict(entry) for entry in dataset.ledger],
         "origin": origin,
     }
     container.write(path, KIND, arrays, facts)
@@ -62,4 +64,5 @@ def open_dataset(path: Path) -> Dataset:
             layout=facts["layout"],
             dropped=[(sample, reason) for sample, reason in arrays["dropped"]],
             notes=facts["notes"],
+            ledger=[Entry(**e | {"names": tuple(e["names"])}) for e in facts.get("ledger", ())],
         )
