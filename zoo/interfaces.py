@@ -35,6 +35,9 @@ class Part(nn.Module, ABC):
     if_too_large: ClassVar[str] = "Lower its widths."
     """Advice for the message that refuses a model too large for memory."""
 
+    capturable: ClassVar[bool] = True
+    """False for a part that no CUDA graph can hold, so that its runs are eager without a word."""
+
     def auxiliary_loss(self) -> Tensor | None:
         """A scalar from the latest `forward`, to add to the head's loss in training."""
         return None

@@ -79,6 +79,7 @@ class Dataset:
     dropped: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
     ledger: Sequence[Entry] = ()
+    reading: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.modalities) <= MAX_MODALITIES:

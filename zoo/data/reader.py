@@ -36,6 +36,7 @@ class Source:
         self._path, self.content, self.aligned = path, content, aligned
         self.description = ""
         self.padding: Mapping[str, Side] = {}
+        self.reading: dict[str, Any] = {}
         self.ledger: list[Entry] = []
         self.stamps: dict[str, list[int] | None] = {}
         self._parsed: dict[object, Any] = {}
