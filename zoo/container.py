@@ -17,7 +17,7 @@ from zoo.target import Array
 # One metadata key, because safetensors writes several in an order that varies between runs.
 _KEY = "fusion_zoo"
 
-VERSIONS = {"checkpoint": 1, "data set": 1, "training state": 1}
+VERSIONS = {"checkpoint": 2, "data set": 2, "training state": 1}
 
 
 def write(path: Path, kind: str, arrays: Mapping[str, Array], facts: Mapping[str, Any]) -> None:
