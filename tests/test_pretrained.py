@@ -1,4 +1,4 @@
-"""The `hf` encoder, on a tiny BERT that the tests make. Nothing is downloaded."""
+"""The `hf` encoder, on tiny random networks that the tests make. Nothing is downloaded."""
 
 import json
 import shutil
@@ -8,10 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import zoo
 from helpers import arrays
 from zoo import ZooError
+from zoo.errors import ZooWarning
+from zoo.interfaces import Stream
 from zoo_plugins.encoders.hf import HuggingFace
 
 
@@ -71,9 +75,155 @@ def test_fine_tuning_has_its_own_rate_and_defaults_which_the_user_overrides(data
     assert {group["peak"] for group in trainers[0].optimiser.inner.param_groups} == {2e-5, 1e-3}
 
 
-def test_a_long_text_is_cut_and_that_is_reported(folder, caplog):
-    assert len(HuggingFace(1, model=str(folder)).tokenise(["fine " * 99])[0]) <= 32
-    assert "1 text(s) are cut" in caplog.text
+def test_a_long_text_is_cut_and_that_is_reported(folder):
+    with pytest.warns(ZooWarning, match=r"1 text\(s\) are cut"):
+        assert len(HuggingFace(1, model=str(folder)).tokenise(["fine " * 99])[0]) <= 32
+
+
+SMALL = {
+    **dict.fromkeys(["hidden_size", "d_model", "n_embd", "dim", "embedding_size"], 16),
+    **dict.fromkeys(["intermediate_size", "d_ff", "d_inner", "ffn_dim", "hidden_dim"], 16),
+    **dict.fromkeys(["encoder_ffn_dim", "decoder_ffn_dim", "pooler_hidden_size"], 16),
+    **dict.fromkeys(["num_hidden_layers", "n_layer", "n_layers", "num_layers"], 1),
+    **dict.fromkeys(["encoder_layers", "decoder_layers", "num_decoder_layers"], 1),
+    **dict.fromkeys(["num_attention_heads", "n_head", "n_heads", "num_heads"], 2),
+    **dict.fromkeys(["num_key_value_heads", "encoder_attention_heads"], 2),
+    **dict.fromkeys(["head_dim", "d_head", "d_kv", "word_embed_proj_dim"], 8),
+    "decoder_attention_heads": 2,
+    "vocab_size": 64,
+    "pad_token_id": 0,
+    "image_size": 32,
+}
+
+
+def shrunk(config):
+    inner = {k: shrunk(v) for k, v in config.items() if k.endswith("_config") and v}
+    return inner | {key: size for key, size in SMALL.items() if config.get(key) is not None}
+
+
+def save_tiny(kind, saved_as=None):
+    """Write a random network and a tokenizer to a folder named `kind`. Returns the network."""
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    config = transformers.AutoConfig.for_model
+    build = getattr(transformers, saved_as) if saved_as else transformers.AutoModel.from_config
+    torch.manual_seed(0)
+    network = build(config(kind, **shrunk(config(kind).to_dict()))).eval()
+    network.save_pretrained(kind)
+    words = ["pad", "unknown", "a", "fine", "film", "not", "dull"]
+    tokenizer = Tokenizer(models.WordLevel({w: k for k, w in enumerate(words)}, "unknown"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(kind)
+    return network
+
+
+@pytest.mark.filterwarnings("error::zoo.errors.ZooWarning")
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        *("xlnet", "clip", "clip_text_model", "siglip", "t5", "t5 T5EncoderModel", "opt", "bart"),
+        *("roberta", "distilbert", "albert", "deberta-v2", "mpnet", "gpt2 GPT2LMHeadModel"),
+        *("llama", "squeezebert", "fnet", "convbert"),
+    ],
+)
+def test_each_architecture_gives_its_own_states_whatever_the_padding(architecture):
+    kind, *saved_as = architecture.split()
+    theirs = save_tiny(kind, *saved_as).base_model
+    theirs = getattr(theirs, "text_model", theirs)
+    theirs = theirs.encoder if kind in ("t5", "bart") else theirs
+    first = HuggingFace(1, model=kind, project=None).eval()
+    shutil.rmtree(kind)
+    rebuilt = HuggingFace(1, first.assets(), project=None).eval()
+    rebuilt.load_state_dict(first.state_dict())
+    ids, lengths = torch.randint(5, 60, (4, 13, 1)), [5, 13, 1, 0]
+    for encoder in (first, rebuilt):
+        together = encoder(Stream(ids, torch.tensor(lengths))).values
+        assert together.shape == (4, 13, encoder.out_width)
+        assert together.isfinite().all()
+        for row, length in enumerate(lengths[:3]):
+            alone = theirs(input_ids=ids[row : row + 1, :length, 0])[0][0]
+            torch.testing.assert_close(together[row, :length], alone, atol=1e-4, rtol=0)
+    assert len(first.tokenise(["a fine film"])[0]) == 3
+
+
+@pytest.mark.parametrize("architecture", ["xlnet", "clip", "t5 T5EncoderModel", "opt", "fnet"])
+def test_other_architectures_train_and_load_again(data, architecture):
+    save_tiny(*architecture.split())
+    run = train(data, architecture.split()[0], epochs=1)
+    shutil.rmtree(architecture.split()[0])
+    scores = zoo.evaluate(zoo.load(run.folder), data)
+    assert scores == pytest.approx(run.metrics["test"], abs=1e-5)
+
+
+def test_a_network_without_a_text_encoder_or_without_its_weights_is_refused(folder):
+    from safetensors.torch import load_file, save_file
+
+    save_tiny("vit")
+    with pytest.raises(ZooError, match="ViTModel, and no part of it encodes text"):
+        HuggingFace(1, model="vit")
+    weights = load_file(folder / "model.safetensors")
+    del weights["embeddings.LayerNorm.bias"]
+    save_file(weights, folder / "model.safetensors")
+    with pytest.warns(ZooWarning, match=r"start at random: embeddings\.LayerNorm\.bias\.$"):
+        HuggingFace(1, model=str(folder))
+    save_file({f"other.{name}": w for name, w in weights.items()}, folder / "model.safetensors")
+    with pytest.raises(ZooError, match="lack the weights of its BertModel"):
+        HuggingFace(1, model=str(folder))
+
+
+def test_the_assets_of_format_1_rebuild_the_same_network():
+    for kind in ("bert", "bart"):
+        save_tiny(kind)
+        first = HuggingFace(1, model=kind)
+        facts = json.dumps({"longest": 10**6, "padding": 0})
+        rebuilt = HuggingFace(1, first.assets() | {"facts": facts})
+        assert rebuilt.state_dict().keys() == first.state_dict().keys()
+    assert not rebuilt.capturable
+
+
+@pytest.fixture(scope="module", params=["wordpiece", "gpt2", "roberta", "sentencepiece"])
+def splitter(request, tiny_bert):
+    """An encoder of at most 24 tokens whose tokenizer has so few pieces that words fall apart."""
+    import tokenizers
+    from tokenizers import processors
+
+    corpus = ["a fine film , isn't it ?", "not dull at all !"]
+    tokenizer = {
+        "wordpiece": tokenizers.BertWordPieceTokenizer,
+        "sentencepiece": tokenizers.SentencePieceUnigramTokenizer,
+    }.get(request.param, tokenizers.ByteLevelBPETokenizer)()
+    unknown = {"unk_token": "[UNK]"} if request.param == "sentencepiece" else {}
+    special = ["[UNK]", "[CLS]", "[SEP]"]
+    tokenizer.train_from_iterator(corpus, special_tokens=special, show_progress=False, **unknown)
+    if request.param == "roberta":
+        tokenizer.post_processor = processors.RobertaProcessing(("[SEP]", 2), ("[CLS]", 1))
+    elif request.param != "gpt2":
+        tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
+    assets = HuggingFace(1, model=tiny_bert).assets() | {"tokenizer": tokenizer.to_str()}
+    return HuggingFace(1, assets, max_tokens=24), tokenizer
+
+
+@given(st.lists(st.sampled_from([*"afilm',?!é", "fine", "dull", "猫", " ", " ", "  ", "\t"])))
+@example(["  isn't  it,", "   fine?! "])
+@example(["fine film " * 20])
+def test_each_token_is_given_its_word(splitter, pieces):
+    (encoder, tokenizer), text = splitter, "".join(pieces)
+    (ids,), (numbers,) = encoder.tokenise([text]), encoder.words([text])
+    assert len(ids) == len(numbers) <= 24
+    if not text.split():
+        assert set(numbers) <= {-1}
+        return
+    assert [number == -1 for number in numbers] == [token in (1, 2) for token in ids]
+    real = [number for number in numbers if number >= 0]
+    assert real == sorted(real)
+    # Each word's tokens spell it, but for the one at the cut.
+    whole = text.split() if len(ids) < 24 else text.split()[: real[-1]]
+    for number, word in enumerate(whole):
+        own = [token for token, n in zip(ids, numbers, strict=True) if n == number]
+        expected = tokenizer.decode(tokenizer.encode(word).ids)
+        assert own
+        assert "".join(tokenizer.decode(own).split()) == "".join(expected.split())
 
 
 def test_a_models_own_code_never_runs(folder):

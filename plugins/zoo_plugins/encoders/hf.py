@@ -1,19 +1,19 @@
 import json
-import logging
+import re
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import nn
 
-from zoo.errors import ZooError, require_extra
+from zoo.errors import ZooError, require_extra, warn
 from zoo.interfaces import Encoder, Stream
 from zoo.nn import Dropout, visible_steps
 from zoo.options import Rate, Width
-
-log = logging.getLogger("zoo")
+from zoo_plugins.encoders import hf_networks
 
 # Keys of a model's config that can make transformers fetch or run further code.
 _UNSAFE_KEYS = ("auto_map", "quantization_config", "attn_implementation", "experts_implementation")
@@ -47,18 +47,21 @@ def _download(model: str) -> tuple[Any, dict[str, str]]:
         if config == "{}":
             raise OSError("it has no config.json")
         safe = {"config": _configuration(config, model), "trust_remote_code": False}
-        network = transformers.AutoModel.from_pretrained(source, dtype=torch.float32, **safe)
+        network, loading = transformers.AutoModel.from_pretrained(
+            source, dtype=torch.float32, output_loading_info=True, **safe
+        )
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, **safe)
         facts = {
             "longest": min(tokenizer.model_max_length, 10**6),
             "padding": tokenizer.pad_token_id or 0,
         }
         assets = {"config": config, "tokenizer": tokenizer.backend_tokenizer.to_str()}
-    except (OSError, ValueError, AttributeError) as error:
+    except (OSError, ValueError, AttributeError, ImportError, RuntimeError) as error:
         raise ZooError(
-            f"Cannot load the pretrained model {model!r}: {str(error).splitlines()[0]} Check its "
+            f"Cannot load the pretrained model {model!r}: {hf_networks.gist(error)} Check its "
             "name or folder and the network, or choose the encoder `embedding`."
         ) from error
+    facts |= hf_networks.examine(model, network, loading["missing_keys"], facts["padding"])
     return network, assets | {"facts": json.dumps(facts)}
 
 
@@ -76,10 +79,12 @@ class HuggingFace(Encoder):
 
     Fine-tuning leaves its word embeddings fixed, and by default shortens training to 6 epochs in
     batches of 16. Frozen, its features are computed once. The checkpoint holds the network and its
-    tokenizer, so it predicts offline. A model that brings code of its own is refused.
+    tokenizer, so it predicts offline. Of a model with a decoder or with other modalities, only the
+    text encoder is kept. A model that brings code of its own is refused.
     """
 
     reads = ("raw_text",)
+    capturable = False
 
     def __init__(
         self,
@@ -111,20 +116,24 @@ class HuggingFace(Encoder):
             )
         else:
             network, assets = _download(model)
-        self._assets, facts, config = dict(assets), json.loads(assets["facts"]), network.config
-        self.network = network.get_encoder() if config.is_encoder_decoder else network
+        self._assets, facts = dict(assets), json.loads(assets["facts"])
+        # Checkpoints of format 1 hold only the facts `longest` and `padding`.
+        usual = "encoder" if network.config.is_encoder_decoder else ""
+        self.network = hf_networks.part_of(network, facts.get("part", usual))
+        self.sees_padding = facts.get("sees_padding", False)
+        states_width = facts.get("width") or network.config.hidden_size
         if getattr(self.network, "pooler", None) is not None:
-            self.network.pooler = None  # unused, and often not pretrained
+            self.network.pooler = nn.Identity()  # unused, and often not pretrained
         self.network.requires_grad_(not frozen).train(not frozen)
         self.network.get_input_embeddings().requires_grad_(False)
         self.precomputes, self.lr, self.precision = frozen, lr, precision
         # Some models reserve two of their positions.
-        positions = getattr(config, "max_position_embeddings", 10**6)
+        positions = hf_networks.positions(getattr(self.network, "config", network.config))
         limit = facts["longest"] if facts["longest"] <= positions else positions - 2
         self.max_tokens, self.padding = min(max_tokens or limit, limit), facts["padding"]
         self.dropout = Dropout(dropout)
-        self.project = nn.Linear(config.hidden_size, project) if project else nn.Identity()
-        self.out_width = project or config.hidden_size
+        self.project = nn.Linear(states_width, project) if project else nn.Identity()
+        self.out_width = project or states_width
 
     @classmethod
     def training_defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -137,16 +146,34 @@ class HuggingFace(Encoder):
     def learning_rates(self) -> dict[nn.Module, float]:
         return {self.network: self.lr}
 
-    def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
+    def _encodings(self, texts: Sequence[str]) -> list[Any]:
         from tokenizers import Tokenizer
 
         tokenizer = Tokenizer.from_str(self._assets["tokenizer"])
         tokenizer.no_padding()
         tokenizer.enable_truncation(self.max_tokens)
-        encodings = tokenizer.encode_batch(list(texts))
+        return list(tokenizer.encode_batch(list(texts)))
+
+    def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
+        encodings = self._encodings(texts)
         if cut := sum(bool(encoding.overflowing) for encoding in encodings):
-            log.warning("%d text(s) are cut to their first %d tokens.", cut, self.max_tokens)
+            warn(f"{cut:,} text(s) are cut to their first {self.max_tokens:,} tokens.")
         return [encoding.ids for encoding in encodings]
+
+    def words(self, texts: Sequence[str]) -> list[list[int]]:
+        """For each token that `tokenise` gives, the number of its word in `text.split()`, or -1
+        for a special token. A token that is only white space goes with the word after it."""
+        numbers = []
+        for text, encoding in zip(texts, self._encodings(texts), strict=True):
+            ends = [word.end() for word in re.finditer(r"\S+", text)]
+            tokens = zip(encoding.offsets, encoding.sequence_ids, strict=True)
+            numbers.append(
+                [
+                    -1 if sequence is None else min(bisect_right(ends, start), len(ends) - 1)
+                    for (start, _), sequence in tokens
+                ]
+            )
+        return numbers
 
     def precompute(self, stream: Stream) -> Stream:
         """token ids [B, T, 1] → the network's states [B, T, its width]"""
@@ -155,9 +182,8 @@ class HuggingFace(Encoder):
         halve = tuning and self.precision == "auto" and _has_fast_bfloat16(ids.device)
         self.network.train(tuning)
         with torch.autocast(ids.device.type, torch.bfloat16, enabled=halve):
-            states: Tensor = self.network(
-                input_ids=ids, attention_mask=visible_steps(stream)[:, 0]
-            )[0]
+            run = hf_networks.states_unpadded if self.sees_padding else hf_networks.states
+            states = run(self.network, ids, visible_steps(stream)[:, 0])
         return Stream(states.float(), stream.lengths)
 
     def forward(self, stream: Stream) -> Stream:
