@@ -1,9 +1,11 @@
-"""Reading pickles without running anything in them."""
+"""Reading pickles without running anything in them, in time and memory that suit their size."""
 
 import pickle
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import IO, Any
+from math import prod
+from types import SimpleNamespace
+from typing import IO, Any, ClassVar
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from zoo.errors import ZooError
 from zoo.memory import require_memory
 
 _PLAIN_KINDS = "biufcSUO"
+_DEEPEST = 50
+# A pickle may refer to one object many times. This much of that is allowed, in bytes.
+_GROWTH, _ALLOWANCE = 64, 2**24
 
 
 class _Dtype:
@@ -72,7 +77,81 @@ _ALLOWED: dict[tuple[str, str], Callable[..., Any] | None] = {
 }
 
 
-class _Unpickler(pickle.Unpickler):
+def _unfolded_size(value: Any, known: dict[int, int], depth: int = 0) -> int:
+    """About how many bytes `value` takes once each reference is replaced by a copy."""
+    if isinstance(value, str | bytes):
+        return 8 + len(value)
+    if not isinstance(value, list | tuple | dict | set | frozenset | np.ndarray):
+        return 8
+    if id(value) not in known:
+        if depth > _DEEPEST:
+            raise ZooError(f"It nests containers over {_DEEPEST} deep, or one within itself.")
+        size = 8
+        items: Any = [*value, *value.values()] if isinstance(value, dict) else value
+        if isinstance(value, np.ndarray):  # an empty one can still have any number of rows
+            size += prod(max(1, length) for length in value.shape) * max(1, value.itemsize)
+            items = value.flat if value.dtype.hasobject else ()
+        known[id(value)] = size + sum(_unfolded_size(item, known, depth + 1) for item in items)
+    return known[id(value)]
+
+
+_Step = Callable[["_Unpickler"], None]
+_STEPS: dict[int, Any] = pickle._Unpickler.dispatch
+
+
+def _checked(opcode: bytes, check: _Step) -> dict[int, _Step]:
+    def load(unpickler: "_Unpickler") -> None:
+        check(unpickler)
+        _STEPS[opcode[0]](unpickler)
+
+    return {opcode[0]: load}
+
+
+class _Unpickler(pickle._Unpickler):
+    """Python's own form of the unpickler. The compiled one allocates whatever a damaged number
+    asks for, and lets nothing check a key before it is hashed."""
+
+    stack: list[Any]
+    metastack: list[list[Any]]
+    read: Callable[[int], bytes]
+
+    def __init__(self, file: IO[bytes], size: int) -> None:
+        bounded = SimpleNamespace(read=lambda n: file.read(min(n, size)), readline=file.readline)
+        super().__init__(bounded, encoding="latin1")
+        self.budget = _GROWTH * size + _ALLOWANCE
+
+    def spend(self, value: Any) -> Any:
+        """Allow for one pass over all of `value`."""
+        self.budget -= _unfolded_size(value, {})
+        if self.budget < 0:
+            raise ZooError(
+                "It unfolds to far more than its own size, by repeating its parts or through an "
+                "empty array of a vast shape. If you trust it, save it again as NumPy arrays."
+            )
+        return value
+
+    def _before(self, target: Any, kinds: Any, value: Any) -> None:
+        if not isinstance(target, kinds):
+            raise pickle.UnpicklingError(f"it alters a {type(target).__name__}")
+        self.spend(value)
+
+    def _load_buffer(self) -> None:
+        self.stack.append(self.read(int.from_bytes(self.read(8), "little")))
+
+    dispatch: ClassVar[dict[int, Any]] = {
+        **_STEPS,
+        **_checked(pickle.SETITEM, lambda u: u._before(u.stack[-3], dict, u.stack[-2])),
+        **_checked(pickle.SETITEMS, lambda u: u._before(u.metastack[-1][-1], dict, u.stack[::2])),
+        **_checked(pickle.BUILD, lambda u: u._before(u.stack[-2], _Array | _Dtype, u.stack[-1])),
+        **_checked(pickle.DICT, lambda u: u.spend(u.stack[::2])),
+        **_checked(pickle.ADDITEMS, lambda u: u.spend(u.stack)),
+        **_checked(pickle.FROZENSET, lambda u: u.spend(u.stack)),
+        **_checked(pickle.REDUCE, lambda u: u._before(u.stack[-1], tuple, ())),
+        **_checked(pickle.NEWOBJ, lambda u: u._before(u.stack[-2], (), ())),
+        **_checked(pickle.NEWOBJ_EX, lambda u: u._before(u.stack[-3], (), ())),
+        pickle.BYTEARRAY8[0]: _load_buffer,
+    }
+
     def find_class(self, module: str, name: str) -> Any:
         key = (module.replace("numpy._core", "numpy.core").replace("__builtin__", "builtins"), name)
         if key not in _ALLOWED:
@@ -82,14 +161,15 @@ class _Unpickler(pickle.Unpickler):
             )
         maker = _ALLOWED[key]
         # A fresh function each time, so that a pickle cannot set attributes on the real one.
-        return (lambda *arguments: maker(*arguments)) if maker else None
+        return (lambda *arguments: maker(*self.spend(arguments))) if maker else None
 
 
 def unpickle(file: IO[bytes], size: int) -> Any:
     """Load plain containers and NumPy arrays from a pickle of `size` bytes, also Python 2's."""
     require_memory(size, "The pickle")
+    unpickler = _Unpickler(file, size)
     try:
-        return _Unpickler(file, encoding="latin1").load()
+        return unpickler.spend(unpickler.load())
     except ZooError:
         raise
     except Exception as error:
