@@ -4,7 +4,7 @@ import csv
 import json
 import pickle
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -124,6 +124,26 @@ def mmsa_content(samples, aligned=True, steps=10, front=False):
         return content
 
     return in_splits(samples, part)
+
+
+def tokenised_content(samples, steps=14):
+    """MMSA's older form: `labels`, ids of three fields, a zero step at each special token, and the
+    step of the first word twice, as it has two pieces."""
+
+    def tokenised(sample):
+        def spread(own):
+            return np.pad(np.concatenate([own[:1], own]), [(1, 1), (0, 0)]) if len(own) else own
+
+        return replace(sample, steps={name: spread(own) for name, own in sample.steps.items()})
+
+    content = mmsa_content([tokenised(s) for s in samples], steps=steps)
+    for split, rows in in_splits(samples, list).items():
+        part = content[split]
+        part["labels"] = np.array(part.pop("regression_labels"))
+        part["raw_text"] = np.array([" ".join(s.words) for s in rows])
+        part["id"] = np.array([[s.video, s.clip, s.clip + 1] for s in rows], dtype=str)
+        part["text_bert"][:, 0] += np.arange(steps) * part["text_bert"][:, 1]
+    return content
 
 
 def mmsa(samples, aligned=True):
@@ -265,3 +285,8 @@ def parquet(samples, aligned=True):
     columns |= {"label": [s.label for s in samples], "split": [s.split for s in samples]}
     write_table(pa.table(columns), "data.parquet")
     return "data.parquet"
+
+
+def unused(dataset):
+    """The names of what the ledger leaves out."""
+    return sorted(name for e in dataset.ledger if e.fate == "unused" for name in e.names)

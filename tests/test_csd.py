@@ -105,7 +105,7 @@ def test_separate_sentiment_and_emotion_files_are_joined_and_a_second_feature_se
         "fear",
         "fear",
     ]
-    assert dataset.notes == ["OpenFace2.csd is not used; data.files can choose it."]
+    assert layouts.unused(dataset) == ["OpenFace2.csd"]
     assert zoo.load_data("csd", files={"vision": "OpenFace2.csd"}).modalities["vision"].width == 7
 
 

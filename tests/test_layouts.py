@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import fuzzing
 import layouts
 import zoo
 from layouts import MODALITIES, dump, dump_python2, make_samples
@@ -287,6 +288,45 @@ def test_a_partial_pickle_is_reported(share):
     content = Path(layouts.mmsa(make_samples((3, 2, 2)))).read_bytes()
     Path("data.pkl").write_bytes(content[: int(share * len(content))])
     with pytest.raises(ZooError, match="damaged or incomplete"):
+        zoo.load_data("data.pkl")
+
+
+def test_spoilt_pickles_give_a_data_set_or_a_clear_error():
+    rng, contents, outcomes = np.random.default_rng(0), fuzzing.sound_contents(), set()
+    for _ in range(400):
+        Path("data.pkl").write_bytes(fuzzing.spoilt_pickle(contents, rng))
+        try:
+            outcomes.add(zoo.load_data("data.pkl").layout)
+        except ZooError:
+            outcomes.add("refused")
+    assert len(outcomes) >= 5
+
+
+DOUBLED = b")" + b"2\x86" * 45  # a tuple of two of the last one, 45 times over
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"\x80\x04" + DOUBLED + b".", "unfolds to far more"),
+        (b"\x80\x04}" + DOUBLED + b"Ns.", "unfolds to far more"),
+        (b"\x80\x04(" + DOUBLED + b"\x91.", "unfolds to far more"),
+        (b"\x80\x04cbuiltins\nset\n" + DOUBLED + b"\x85R.", "unfolds to far more"),
+        (pickle.dumps({"train": {"labels": np.zeros((10**10, 0))}}), "unfolds to far more"),
+        (b"\x80\x04})" + b"\x85" * 10**5 + b"Ns.", "over 50 deep"),
+        (b"\x80\x04]2a.", "within itself"),
+        (b"\x80\x04Nr\xff\xff\xff\x7f.", "No reader can open it"),
+        (b"\x80\x05\x96" + (2**36).to_bytes(8, "little") + b".", "damaged or incomplete"),
+        (
+            pickle.dumps({"train": {"audio": np.ones((1, 1, 1)), "labels": [10**400]}}),
+            "labels must be numbers",
+        ),
+    ],
+    ids=range(10),
+)
+def test_a_small_pickle_cannot_take_vast_memory_or_time(content, message):
+    Path("data.pkl").write_bytes(content)
+    with pytest.raises(ZooError, match=message):
         zoo.load_data("data.pkl")
 
 

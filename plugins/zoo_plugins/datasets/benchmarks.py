@@ -1,8 +1,12 @@
-"""What the label columns and sample ids of the public benchmarks mean."""
+"""What the label columns and sample ids of the public benchmarks mean.
+
+What can only be told from the values is kept in `reading`, so that new data is read alike.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +14,20 @@ from zoo.data import Array, LabelSet, as_strings
 from zoo.errors import ZooError
 
 EMOTIONS = ("happy", "sad", "anger", "surprise", "disgust", "fear")
+IEMOCAP = ("neutral", "happy", "sad", "angry")
 TRAITS = (
     *("confident", "passionate", "pleasant_voice", "dominant", "credible", "vivid", "expertise"),
     *("entertaining", "reserved", "trusting", "relaxed", "outgoing", "thorough", "nervous"),
     *("persuasive", "humorous"),
 )
+_HUMOUR_WIDTHS = {"audio": 81, "vision": 371}
+
+Reading = dict[str, Any]
+
+
+def is_first_format(reading: Reading) -> bool:
+    """Whether the data is read for a model of checkpoint format 1, whose inputs must not change."""
+    return reading.get("format") == 1
 
 
 @dataclass(frozen=True)
@@ -40,7 +53,10 @@ def _beyond(columns: Mapping[str, Array], low: float, high: float) -> list[str]:
 
 def as_matrix(labels: object) -> Array:
     """[N], [N, 1, K] and the like → float [N, K]"""
-    array = np.asarray(labels, dtype=np.float64)
+    try:
+        array = np.asarray(labels, dtype=np.float64)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ZooError(f"The labels must be numbers, as many for each sample ({error}).") from error
     return array.reshape(len(array), -1)
 
 
@@ -66,15 +82,17 @@ def unnamed(values: Array, names: Sequence[str] = ()) -> Labels:
 
 
 def is_one_hot(values: Array) -> bool:
-    return bool(np.isin(values, (0, 1)).all() and (values.sum(axis=-1) == 1).all())
+    """Of the rows that have labels."""
+    known = values[~np.isnan(values).all(axis=-1)]
+    return bool(len(known) and np.isin(known, (0, 1)).all() and (known.sum(axis=-1) == 1).all())
 
 
-def by_width(values: Array, emotions: Sequence[str] = EMOTIONS) -> Labels:
+def by_width(values: Array, reading: Reading, emotions: Sequence[str] = EMOTIONS) -> Labels:
     """Name the columns of [N, K]: MOSI has 1, MOSEI 6 or 7, and POM 16 or 17."""
     count = values.shape[1]
     if count == 1:
         return sentiment(values[:, 0])
-    if count not in (6, 7, 16, 17) or is_one_hot(values):
+    if count not in (6, 7, 16, 17) or reading.setdefault(f"one_hot_{count}", is_one_hot(values)):
         return unnamed(values)
     if count == 6:
         return _emotions(values, emotions)
@@ -86,22 +104,45 @@ def by_width(values: Array, emotions: Sequence[str] = EMOTIONS) -> Labels:
     )
 
 
-def iemocap(pairs: Array, names: Sequence[str], training: Array) -> Labels:
+def scores_or_binary(
+    values: Array, training: Array, widths: Mapping[str, int], reading: Reading
+) -> Labels:
+    """Sarcasm and humour, which are 1 against 0 or -1, or else [N, K] by its width."""
+    first, labelled = values[:, 0], ~np.isnan(values[:, 0])
+    two_valued = values.shape[1] == 1 and set(first[training & labelled]) in ({0, 1}, {-1, 1})
+    if not (
+        _HUMOUR_WIDTHS.items() <= widths.items()
+        or (reading.setdefault("binary", two_valued) and np.isin(first[labelled], (-1, 0, 1)).all())
+    ):
+        return by_width(values, reading)
+    positive = np.where(labelled, first >= 1, np.nan)
+    return Labels({"label": positive}, [LabelSet(("label",), "classification")])
+
+
+def iemocap(stored: Array, names: Sequence[str], training: Array, reading: Reading) -> Labels:
     """One-hot pairs [N, emotions, 2]. The files do not say which side means present, so it is
     taken to be the rarer one among the `training` rows."""
-    if not is_one_hot(pairs):
+    pairs = np.asarray(stored, dtype=np.float64)
+    if pairs.shape[1:] != (len(names), 2) or not is_one_hot(pairs):
         raise ZooError("IEMOCAP's labels must be one-hot pairs, one pair for each emotion.")
-    side = int((pairs[training] if training.any() else pairs).sum(axis=(0, 1)).argmin())
+    side = reading.setdefault("present", int(np.nansum(pairs[training], axis=(0, 1)).argmin()))
     present = pairs[:, :, side]
     labels = Labels(
         dict(zip(names, present.T, strict=True)),
         [LabelSet(tuple(names), "multilabel", "emotions")],
-        [f"Index {side} of each label pair is the rarer one, and is read as 'present'."],
+        [f"Index {side} of each label pair is read as 'present', being the rarer one in training."],
     )
-    if len(names) > 1 and is_one_hot(present):
-        emotion = np.array(names)[present.argmax(axis=1)]
+    if reading.setdefault("one_emotion", len(names) > 1 and is_one_hot(present)):
+        emotion = np.where(present.sum(axis=1) == 1, np.array(names)[present.argmax(axis=1)], "")
         labels += Labels({"emotion": emotion}, [LabelSet(("emotion",), "classification")])
     return labels
+
+
+def sentence(words: Array, reading: Reading) -> str:
+    """A text that splits into one word for each step, even for a blank word or one with spaces."""
+    if is_first_format(reading):
+        return " ".join(words)
+    return " ".join("_".join(word.split()) or "_" for word in words)
 
 
 def videos_of(ids: Array) -> Array | None:

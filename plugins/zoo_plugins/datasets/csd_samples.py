@@ -4,6 +4,7 @@ import numpy as np
 
 from zoo.data import Array, Modality, as_float32, as_strings
 from zoo.errors import ZooError, listing
+from zoo_plugins.datasets.benchmarks import Reading, sentence
 from zoo_plugins.datasets.csd_files import Sequence
 from zoo_plugins.datasets.intervals import EPSILON, Timed, mean_within, overlapping
 
@@ -40,7 +41,7 @@ def _segments(labels: list[Sequence], video: str, timing: Sequence) -> tuple[Arr
             intervals, merged[0].intervals
         ):
             raise ZooError(
-                f"{labels[0].path.name} and {sequence.path.name} have different segments in "
+                f"{labels[0].name} and {sequence.name} have different segments in "
                 f"{video}. Keep one of the two in the folder."
             )
     ids = [
@@ -74,7 +75,9 @@ class Samples:
         features: dict[str, Sequence],
         by_word: bool,
         pauses: bool,
+        reading: Reading,
     ) -> None:
+        self.reading = reading
         self.labels, self.words, self.features, self.pauses = labels, words, features, pauses
         self.by_word = by_word and words is not None
         self.used = list(dict.fromkeys([*labels, *([words] if words else []), *features.values()]))
@@ -86,7 +89,7 @@ class Samples:
         self.dropped: list[tuple[str, str]] = []
 
     def add_video(self, video: str, in_a_fold: bool) -> None:
-        lacking = listing(names := [s.path.name for s in self.used if video not in s.entries])
+        lacking = listing(names := [s.name for s in self.used if video not in s.entries])
         if video not in self.used[0].entries:
             self.dropped.append((video, f"the video is not in {lacking}"))
             return
@@ -127,9 +130,8 @@ class Samples:
             )
             self.modalities[name].add(*cut)
         if self.words and self.words.is_words:
-            self.transcripts += map(
-                " ".join, np.split(spoken.features[rows], np.cumsum(counts))[:-1]
-            )
+            sentences = np.split(spoken.features[rows], np.cumsum(counts))[:-1]
+            self.transcripts += [sentence(words, self.reading) for words in sentences]
         self.videos += [video] * len(counts)
         self.values.append(values)
         return reasons

@@ -6,26 +6,27 @@ import numpy as np
 from zoo.data import Dataset, Modality, Reader, Source, unpad
 from zoo.errors import ZooError
 from zoo_plugins.datasets import benchmarks, pickled
-from zoo_plugins.datasets.splits import Modalities, Parts
+from zoo_plugins.datasets.accounting import ID, LABEL, account, as_inputs
+from zoo_plugins.datasets.splits import Modalities, Parts, Settled
 
 _MODALITIES = {"text": "glove", "audio": "covarep", "vision": "facet"}
-_EMOTIONS = ("neutral", "happy", "sad", "angry")
+_USES = as_inputs(_MODALITIES) | {"label": LABEL, "id": ID}
 
 
 def _fits(content: Any) -> bool:
     return pickled.has_splits_with(content, lambda keys: bool(keys & set(_MODALITIES.values())))
 
 
-def _by_emotion(content: Any) -> dict[str, dict[str, Any]]:
-    entries = {key.lower(): value for key, value in pickled.by_name(content).items()}
-    return {name: pickled.by_split(entries[name]) for name in _EMOTIONS if _fits(entries.get(name))}
+def _emotion_keys(content: Any) -> dict[str, str]:
+    """The key of each of IEMOCAP's emotions that has splits under it."""
+    keys = {key.lower(): key for key, value in pickled.by_name(content).items() if _fits(value)}
+    return {name: keys[name] for name in benchmarks.IEMOCAP if name in keys}
 
 
-def _modalities(part: dict[str, Any], aligned: bool | None) -> Modalities:
+def _modalities(part: dict[str, Any], settled: Settled) -> Modalities:
     arrays = pickled.arrays_under(part, _MODALITIES)
-    sequences = unpad(
-        {n: a for n, a in arrays.items() if a.ndim != 2}, usual="front", aligned=aligned
-    )
+    padded = {name: array for name, array in arrays.items() if array.ndim != 2}
+    sequences = unpad(padded, usual="front", aligned=settled.aligned, saved=settled.sides)
     # A mean over no frames is stored as zeros.
     return {
         name: sequences[name]
@@ -38,13 +39,18 @@ def _modalities(part: dict[str, Any], aligned: bool | None) -> Modalities:
 def _merge_emotions(emotions: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """One copy of the features, with the emotions' labels side by side."""
     (first, splits), merged = next(iter(emotions.items())), {}
+    for name, other in emotions.items():
+        if other.keys() != splits.keys():
+            raise ZooError(f"The splits under {first} and {name} differ.")
     for split, part in splits.items():
-        for name, other in emotions.items():
-            for key in part.keys() & set(_MODALITIES.values()):
-                if not np.array_equal(part[key], other[split][key], equal_nan=True):
+        copies = {name: other[split] for name, other in emotions.items()}
+        merged[split] = {key: value for copy in copies.values() for key, value in copy.items()}
+        for key in merged[split].keys() & set(_MODALITIES.values()):
+            for name, copy in copies.items():
+                if not np.array_equal(part[key], copy[key], equal_nan=True):
                     raise ZooError(f"The {split} features under {first} and {name} differ.")
-        labels = [other[split]["label"] for other in emotions.values()]
-        merged[split] = part | {"label": np.stack(labels, axis=1)}
+        if "label" in merged[split]:
+            merged[split]["label"] = np.stack([copy["label"] for copy in copies.values()], axis=1)
     return merged
 
 
@@ -60,20 +66,28 @@ class LMF(Reader):
     @classmethod
     def recognises(cls, source: Source) -> bool:
         content = pickled.content_of(source)
-        return _fits(content) or bool(_by_emotion(content))
+        return _fits(content) or bool(_emotion_keys(content))
 
     def read(self, source: Source) -> Dataset:
         content = pickled.content_of(source)
-        emotions = _by_emotion(content)
-        splits = _merge_emotions(emotions) if emotions else pickled.by_split(content)
-        parts = Parts(splits, _modalities, source.aligned)
+        if keys := _emotion_keys(content):
+            entries = pickled.by_name(content)
+            splits = _merge_emotions({e: pickled.by_split(entries[key]) for e, key in keys.items()})
+            account(source, entries, dict.fromkeys(keys.values(), LABEL), "top level")
+            for key in keys.values():
+                pickled.account_splits(source, entries[key], key)
+        else:
+            splits = pickled.by_split(content)
+            pickled.account_splits(source, content)
+        parts = Parts(source, splits, _modalities, usual="front")
+        account(source, parts.keys, _USES)
         stored = parts.column("label", missing=np.nan)
         if stored is None:
             labels = benchmarks.Labels()
-        elif emotions:
-            labels = benchmarks.iemocap(stored, list(emotions), parts.split == "train")
+        elif keys:
+            labels = benchmarks.iemocap(stored, list(keys), parts.training, source.reading)
         else:
-            labels = benchmarks.by_width(benchmarks.as_matrix(stored))
+            labels = benchmarks.by_width(benchmarks.as_matrix(stored), source.reading)
         return parts.dataset("LMF pickle", labels)
 
     @classmethod

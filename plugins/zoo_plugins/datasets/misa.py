@@ -6,6 +6,7 @@ import numpy as np
 from zoo.data import Dataset, Modality, Reader, Source, as_strings, split_name
 from zoo.errors import ZooError
 from zoo_plugins.datasets import benchmarks, pickled
+from zoo_plugins.datasets.accounting import ID, LABEL, TRANSCRIPT, Use, account, account_files
 from zoo_plugins.datasets.splits import Modalities, Parts
 
 
@@ -13,7 +14,7 @@ def _is_sample(sample: Any) -> bool:
     def sized(value: Any, *sizes: int) -> bool:
         return isinstance(value, tuple | list) and len(value) in sizes
 
-    return sized(sample, 3) and sized(sample[0], 3, 4)
+    return sized(sample, 2, 3) and sized(sample[0], 3, 4)
 
 
 def _split_files(source: Source) -> dict[str, Path]:
@@ -28,32 +29,45 @@ def _lists(source: Source) -> dict[str, Any]:
     return {"": content} if isinstance(content, list) else pickled.by_split(content)
 
 
-def _by_field(name: str, samples: list[Any]) -> dict[str, Any]:
+def _by_field(name: str, samples: list[Any], reading: benchmarks.Reading) -> dict[str, Any]:
     for row, sample in enumerate(samples):
-        if not _is_sample(sample):
-            raise ZooError(f"Entry {row} of {name or 'the list'} is not (inputs, label, id).")
-    inputs, labels, ids = zip(*samples, strict=True)
-    tokens = [np.asarray(sample[0]) for sample in inputs]
+        if not (_is_sample(sample) and len(sample) == len(samples[0])):
+            form = "(inputs, label, id)" if len(samples[0]) == 3 else "(inputs, label)"
+            raise ZooError(f"Entry {row} of {name or 'the list'} is not {form}.")
+    inputs, labels, *ids = zip(*samples, strict=True)
     part: dict[str, Any] = {
-        "tokens": tokens,
-        "vision": [sample[1] for sample in inputs],
-        "audio": [sample[2] for sample in inputs],
+        "words": [np.asarray(sample[0]) for sample in inputs],
+        "visual": [sample[1] for sample in inputs],
+        "acoustic": [sample[2] for sample in inputs],
         "label": [np.ravel(label) for label in labels],
-        "id": as_strings(ids),
     }
-    words = [
-        sample[3] if len(sample) > 3 else own for sample, own in zip(inputs, tokens, strict=True)
-    ]
-    if any(np.asarray(sample).dtype.kind in "OSU" for sample in words):
-        part["transcript"] = [" ".join(as_strings(np.ravel(sample))) for sample in words]
-    return part
+    words = [np.ravel(sample[3 if len(sample) > 3 else 0]) for sample in inputs]
+    if any(sample.dtype.kind in "OSU" for sample in words):
+        part["word strings"] = [benchmarks.sentence(as_strings(own), reading) for own in words]
+    return part | ({"id": as_strings(ids[0])} if ids else {})
+
+
+def _account(source: Source, parts: Parts, has_strings_apart: bool) -> None:
+    """The places in a sample's tuples count as its columns."""
+    if files := _split_files(source):
+        account_files(source, dict.fromkeys(files.values(), ("role", "split")))
+    pickled.account_splits(source, pickled.content_of(source))
+    uses: dict[str, Use] = {"label": LABEL, "id": ID, "word strings": TRANSCRIPT}
+    uses |= {"words": ("input", "text"), "visual": ("input", "vision")}
+    uses |= {"acoustic": ("input", "audio")}
+    if has_strings_apart and parts.modalities["text"].kind == "raw_text":
+        uses["word strings"] = uses["words"]
+        uses["words"] = ("unused", "the word strings are the text; data.text=ids changes that")
+    absent = set() if has_strings_apart else {"word strings"}
+    account(source, [key for key in parts.keys if key not in absent], uses)
 
 
 class MISA(Reader):
-    """Lists of `((words, visual, acoustic[, word strings]), label, id)`, as MISA and MAG use.
+    """Lists of `((words, visual, acoustic[, word strings]), label[, id])`, as MISA and MAG use.
 
     The source is one list, a dict of a list for each split, or a folder with `train.pkl`,
     `dev.pkl` and `test.pkl`. The text is the word strings if there are any, and else the ids.
+    Labels of 0 and 1, as in UR-FUNNY, are two classes.
     """
 
     slow = True
@@ -68,26 +82,30 @@ class MISA(Reader):
         lists = _lists(source).values()
         return bool(lists) and all(isinstance(s, list) and s and _is_sample(s[0]) for s in lists)
 
-    def _modalities(self, part: dict[str, Any], _: bool | None) -> Modalities:
-        filled = [tokens for tokens in part["tokens"] if tokens.size]
+    def _modalities(self, part: dict[str, Any], reading: benchmarks.Reading) -> Modalities:
+        filled = [tokens for tokens in part["words"] if tokens.size]
         has_ids = all(tokens.dtype.kind in "iu" for tokens in filled)
+        prefers_ids = self.text == "ids" or reading.get("text") == "tokens"
         if any(tokens.dtype.kind == "f" and tokens.ndim == 2 for tokens in filled):
-            text = Modality.from_sequences(part["tokens"])
-        elif "transcript" in part and not (self.text == "ids" and has_ids):
-            text = Modality.from_texts(part["transcript"])
+            text = Modality.from_sequences(part["words"])
+        elif "word strings" in part and not (prefers_ids and has_ids):
+            text = Modality.from_texts(part["word strings"])
         else:
-            text = Modality.from_tokens(part["tokens"])
-        return {"text": text} | {
-            name: Modality.from_sequences(part[name]) for name in ("audio", "vision")
-        }
+            text = Modality.from_tokens(part["words"])
+        audio, vision = (Modality.from_sequences(part[key]) for key in ("acoustic", "visual"))
+        return {"text": text, "audio": audio, "vision": vision}
 
     def read(self, source: Source) -> Dataset:
-        fields = {name: _by_field(name, samples) for name, samples in _lists(source).items()}
-        parts = Parts(fields, self._modalities, None)
-        labels = benchmarks.by_width(benchmarks.as_matrix(parts.column("label")))
-        return parts.dataset(
-            "MISA or MAG list", labels, parts.column("id"), transcripts=parts.column("transcript")
-        )
+        lists, reading = _lists(source), source.reading
+        fields = {name: _by_field(name, samples, reading) for name, samples in lists.items()}
+        parts = Parts(source, fields, lambda part, _: self._modalities(part, reading))
+        reading.setdefault("text", parts.modalities["text"].kind)
+        if benchmarks.is_first_format(reading):
+            labels = benchmarks.by_width(benchmarks.as_matrix(parts.column("label")), reading)
+        else:
+            labels = parts.labels("label")
+        _account(source, parts, any(len(s[0]) > 3 for samples in lists.values() for s in samples))
+        return parts.dataset("MISA or MAG list", labels, "word strings")
 
     @classmethod
     def example(cls, folder: Path) -> Path:

@@ -1,45 +1,23 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from zoo.data import Array, Dataset, LabelSet, Reader, Source, as_strings, unpad
-from zoo_plugins.datasets import benchmarks, pickled
-from zoo_plugins.datasets.benchmarks import Labels
-from zoo_plugins.datasets.splits import Modalities, Parts
+from zoo.data import Dataset, Reader, Source, unpad
+from zoo.errors import ZooError, listing
+from zoo_plugins.datasets import benchmarks, mmsa, pickled
+from zoo_plugins.datasets.accounting import ID, LABEL, TRANSCRIPT, account, as_inputs
+from zoo_plugins.datasets.splits import Modalities, Parts, Settled
 
 _MODALITIES = {name: name for name in ("text", "audio", "vision")}
-_IEMOCAP = ("neutral", "happy", "sad", "angry")
-_HUMOUR_WIDTHS = {"audio": 81, "vision": 371}
+_USES = as_inputs(_MODALITIES) | {"labels": LABEL, "id": ID, "raw_text": TRANSCRIPT}
 
 
-def _modalities(part: dict[str, Any], aligned: bool | None) -> Modalities:
-    return unpad(pickled.arrays_under(part, _MODALITIES), usual="front", aligned=aligned)
+def _modalities(part: dict[str, Any], settled: Settled) -> Modalities:
+    arrays = pickled.arrays_under(part, _MODALITIES)
+    return unpad(arrays, usual="front", aligned=settled.aligned, saved=settled.sides)
 
 
-def _labels(parts: Parts) -> Labels:
-    stored = parts.column("labels", missing=np.nan)
-    if stored is None:
-        return Labels()
-    if stored.shape[1:] == (4, 2):
-        return benchmarks.iemocap(stored, _IEMOCAP, parts.split == "train")
-    values = benchmarks.as_matrix(stored)
-    widths = {name: modality.width for name, modality in parts.modalities.items()}
-    two_valued = set(values[parts.split != "test", 0]) in ({0, 1}, {-1, 1})
-    if _HUMOUR_WIDTHS.items() <= widths.items() or (two_valued and values.shape[1] == 1):
-        positive = np.where(np.isnan(values[:, 0]), np.nan, values[:, 0] >= 1)
-        return Labels({"label": positive}, [LabelSet(("label",), "classification")])
-    return benchmarks.by_width(values)
-
-
-def _ids(stored: Array | None) -> tuple[Array | None, Array | None]:
-    """Ids and videos, from strings or from rows of a name, a start and an end."""
-    if stored is None:
-        return None, None
-    fields = [as_strings(column) for column in stored.reshape(len(stored), -1).T]
-    if len(fields) == 1 or len(set(fields[0])) == len(stored):
-        return fields[0], benchmarks.videos_of(fields[0])
-    return as_strings(map("_".join, zip(*fields, strict=True))), fields[0]
+def _keys_of_mmsa(source: Source, keys: set[str]) -> set[str]:
+    return set() if benchmarks.is_first_format(source.reading) else keys & mmsa.OWN_KEYS
 
 
 class MulT(Reader):
@@ -55,16 +33,25 @@ class MulT(Reader):
     @classmethod
     def recognises(cls, source: Source) -> bool:
         def fits(keys: set[str]) -> bool:
-            return bool(keys & _MODALITIES.keys()) and (
-                "labels" in keys or keys <= {*_MODALITIES, "id"}
+            return (
+                bool(keys & _MODALITIES.keys())
+                and ("labels" in keys or keys <= {*_MODALITIES, "id", "raw_text"})
+                and not _keys_of_mmsa(source, keys)
             )
 
         return pickled.has_splits_with(pickled.content_of(source), fits)
 
     def read(self, source: Source) -> Dataset:
-        parts = Parts(pickled.by_split(pickled.content_of(source)), _modalities, source.aligned)
-        ids, videos = _ids(parts.column("id"))
-        return parts.dataset("MulT or MultiBench pickle", _labels(parts), ids, groups=videos)
+        content = pickled.content_of(source)
+        parts = Parts(source, pickled.by_split(content), _modalities, usual="front")
+        if foreign := _keys_of_mmsa(source, set(parts.keys)):
+            raise ZooError(
+                f"It has MMSA's {listing(sorted(foreign))}, which this layout would ignore. "
+                "Pass --set data.reader=mmsa-pickle."
+            )
+        pickled.account_splits(source, content)
+        account(source, parts.keys, _USES)
+        return parts.dataset("MulT or MultiBench pickle", parts.labels("labels"), "raw_text")
 
     @classmethod
     def example(cls, folder: Path) -> Path:

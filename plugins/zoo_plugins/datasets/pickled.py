@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from zoo.data import Array, Source, as_strings, split_name
 from zoo.errors import ZooError, listing
+from zoo_plugins.datasets.accounting import Use, account
 from zoo_plugins.datasets.unpickling import unpickle
 
 _START = re.compile(rb"\x80[\x02-\x05]|\([dl]p\d|[}\]]q[\x00\x01]|c[\w.]+\n\w+\n")
@@ -43,7 +44,10 @@ def by_name(content: Any) -> dict[str, Any]:
     """A dict with its keys as text, also where Python 2 wrote them. Empty for anything else."""
     if not isinstance(content, Mapping):
         return {}
-    return dict(zip(as_strings(content), content.values(), strict=True))
+    entries = dict(zip(as_strings(content), content.values(), strict=True))
+    if len(entries) < len(content):
+        raise ZooError(f"Two of the keys {listing(map(repr, content))} are spelt alike.")
+    return entries
 
 
 def by_split(content: Any) -> dict[str, Any]:
@@ -56,7 +60,18 @@ def by_split(content: Any) -> dict[str, Any]:
 
 def _filled(part: Any) -> bool:
     values = part.values() if isinstance(part, Mapping) else [part]
-    return any(hasattr(value, "__len__") and len(value) for value in values)
+    return any(isinstance(v, Sized) and getattr(v, "ndim", 1) and len(v) for v in values)
+
+
+def account_splits(source: Source, content: Any, place: str = "top level") -> None:
+    """Enter the keys of a dict of splits in the ledger."""
+    entries = by_name(content)
+    uses: dict[str, Use] = {
+        key: ("role", "split") if _filled(part) else ("unused", "the split is empty")
+        for key, part in entries.items()
+        if split_name(key)
+    }
+    account(source, entries, uses, place)
 
 
 def has_splits_with(content: Any, test: Callable[[set[str]], bool]) -> bool:
