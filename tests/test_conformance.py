@@ -140,6 +140,93 @@ class MonitorsNothing(Head):
         return (outputs - labels).abs().mean()
 
 
+class SoundHead(MonitorsNothing):
+    monitor = "mae"
+
+
+class ReturnsAPair(SoundHead):
+    def forward(self, features):
+        return features[:, :1], features[:, 1:2]
+
+    def predict(self, outputs):
+        return outputs[0]
+
+    def loss(self, outputs, labels):
+        return super().loss(outputs[0], labels)
+
+
+class KeepsItsSpread(SoundHead):
+    def forward(self, features):
+        self.spread = features[:, 1:2].exp()
+        return super().forward(features)
+
+    def loss(self, outputs, labels):
+        return ((outputs - labels).abs() / self.spread).mean()
+
+
+class SoundWords(Encoder):
+    """A correct text encoder with a fixed stage."""
+
+    reads, precomputes, out_width = ("raw_text",), True, 3
+
+    def __init__(self, width):
+        super().__init__()
+        self.table = nn.Embedding(100, 4).requires_grad_(False)
+        self.linear = nn.Linear(4, 3)
+
+    def tokenise(self, texts):
+        return [[len(word) for word in text.split()] for text in texts]
+
+    def precompute(self, stream):
+        return Stream(self.table(stream.values[:, :, 0]), stream.lengths)
+
+    def forward(self, stream):
+        values = stream.values
+        states = values if values.is_floating_point() else self.table(values[:, :, 0])
+        return Stream(self.linear(states), stream.lengths)
+
+
+class CannotTokenise(SoundWords):
+    tokenise = Encoder.tokenise
+
+
+class TokenisesOutOfRange(SoundWords):
+    def tokenise(self, texts):
+        return [[ord(letter) for letter in text] for text in texts]
+
+
+class GrowsAVocabulary(SoundWords):
+    def tokenise(self, texts):
+        known = {}
+        return [[known.setdefault(word, len(known)) for word in text.split()] for text in texts]
+
+
+class CannotPrecompute(SoundWords):
+    precompute = Encoder.precompute
+
+
+class PrecomputesSomethingElse(SoundWords):
+    def precompute(self, stream):
+        return Stream(2 * super().precompute(stream).values, stream.lengths)
+
+
+class PrecomputesWhatLearns(SoundWords):
+    def __init__(self, width):
+        super().__init__(width)
+        self.table.requires_grad_(True)
+
+
+class NamesRatesByString(Sound):
+    def learning_rates(self):
+        return {"linear": 0.1}
+
+
+class AdvisesNonsense(SoundWords):
+    @classmethod
+    def training_defaults(cls, options):
+        return {"learning_rate": 0.1}
+
+
 class SoundReader(Reader):
     @classmethod
     def recognises(cls, source):
@@ -189,6 +276,18 @@ BROKEN = [
     ("gradients", UnregisteredWeight),
     ("save_and_load", UnsavedRefit),
     ("metrics", MonitorsNothing),
+    ("head_outputs", ReturnsAPair),
+    ("head_outputs", KeepsItsSpread),
+    ("tokenising", CannotTokenise),
+    ("tokenising", TokenisesOutOfRange),
+    ("tokenising", GrowsAVocabulary),
+    ("precomputing", CannotPrecompute),
+    ("precomputing", PrecomputesSomethingElse),
+    ("precomputing", PrecomputesWhatLearns),
+    ("trains", NamesRatesByString),
+    ("trains", AdvisesNonsense),
+    ("trains", KeepsItsSpread),
+    ("trains", PrecomputesSomethingElse),
     ("reads_its_example", NamesMissingLabels),
     ("ignores_other_files", GoesBySuffix),
     ("leaves_the_source_alone", WritesBesideTheSource),
@@ -206,5 +305,6 @@ def test_check_catches_its_broken_component(name, component):
 def test_every_check_has_a_broken_component_and_passes_a_sound_one():
     checks = [check for check, _ in parts.CHECKS] + list(readers.CHECKS)
     assert {check.__name__ for check in checks} == {name for name, _ in BROKEN}
-    for check in checks_for(Sound) + checks_for(SoundReader):
-        check()
+    for sound in (Sound, SoundHead, SoundWords, SoundReader):
+        for check in checks_for(sound):
+            check()

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import torch
+
 from zoo.catalog import Catalog, default_catalog
 from zoo.composition import seeded
 from zoo.data.reader import Reader
@@ -31,7 +33,7 @@ class Check:
 
     def __call__(self) -> None:
         try:
-            with seeded(0):
+            with seeded(0), torch.inference_mode(False):
                 self.run()
         except ConformanceError:
             raise

@@ -1,15 +1,18 @@
 """Checks for encoders, fusions and heads. Each takes a function that builds a new `Subject`."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import torch
 from safetensors.torch import load, save
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from zoo.interfaces import Encoder, Fusion, Head
 from zoo.stream import Stream
-from zoo.testing.subject import Subject, require
+from zoo.testing.rehearsal import rehearse
+from zoo.testing.subject import TEXTS, Subject, require
 
 Build = Callable[..., Subject]
 
@@ -139,6 +142,75 @@ def metrics(build: Build) -> None:
     require(head.monitor in {*scores, "loss"}, f"{head.monitor!r} is not among {list(scores)}")
 
 
+def head_outputs(build: Build) -> None:
+    """`forward` gives one tensor with a row for each sample, and `loss` and `predict` need no
+    more than such rows."""
+    subject = _trained(build)
+    head = subject.part.eval()
+    assert isinstance(head, Head)
+    (stream,) = subject.inputs().values()
+    features, labels = stream.values[:, 0], subject.labels(head, len(stream.lengths))
+    with torch.no_grad():
+        outputs = head(features)
+        require(isinstance(outputs, Tensor), f"`forward` returns a {type(outputs).__name__}")
+        require(outputs.shape[:1] == (len(features),), "the outputs' first axis is not the batch")
+        before = [head.loss(outputs, labels), head.predict(outputs)]
+        # Validation gathers the outputs of all its batches before it scores them.
+        for others in (3 - 2 * features.flip(0), features[:3]):
+            head(others)
+            after = [head.loss(outputs, labels), head.predict(outputs)]
+            _require_same(before, after, "`loss` or `predict` uses state from the latest `forward`")
+
+
+def tokenising(build: Build) -> None:
+    """If it reads raw text, each text gets the same integers, alone or after loading, and
+    `forward` takes them."""
+    if "raw_text" not in build().part.reads:  # type: ignore[operator]
+        return
+    subject = build(tokens=True)
+    encoder, loaded = subject.part, build(tokens=True, assets=subject.part.assets()).part
+    assert isinstance(encoder, Encoder)
+    assert isinstance(loaded, Encoder)
+    tokens = [list(ids) for ids in encoder.tokenise(list(TEXTS))]
+    require(len(tokens) == len(TEXTS), f"{len(TEXTS)} texts give {len(tokens)} lists of ids")
+    require(all(isinstance(i, Integral) for ids in tokens for i in ids), "an id is no integer")
+    alone = [list(loaded.tokenise([text])[0]) for text in reversed(TEXTS)]
+    require(alone[::-1] == tokens, "a text's ids depend on other texts, or on unsaved state")
+    lengths = torch.tensor([len(ids) for ids in tokens])
+    require(lengths.any(), "no text gets any id")
+    values = pad_sequence([torch.tensor(ids, dtype=torch.int64) for ids in tokens], True)
+    subject.predict({"text": Stream(values[:, :, None], lengths)})
+
+
+def precomputing(build: Build) -> None:
+    """If it precomputes, that stage keeps the steps, does not learn, and changes no result."""
+    subject = build()
+    encoder, streams = subject.part, subject.inputs()
+    assert isinstance(encoder, Encoder)
+    if not encoder.precomputes:
+        return
+    require(subject.tokens, "it precomputes features, but only token ids can be precomputed")
+    with torch.no_grad():
+        fixed = encoder.eval().precompute(streams["text"])
+    require(fixed.values.is_floating_point(), "`precompute` does not give floats")
+    require(
+        fixed.values.shape[:-1] == streams["text"].values.shape[:-1]
+        and torch.equal(fixed.lengths, streams["text"].lengths),
+        "`precompute` changes the number of steps",
+    )
+    for when in ("", " once it has been trained"):
+        direct, staged = subject.predict(streams), subject.predict({"text": fixed})
+        _require_same(direct, staged, f"`precompute` disagrees with `forward`{when}")
+        subject.train()
+    subject.backward({"text": fixed})
+
+
+def trains(build: Build) -> None:
+    """A model that has it trains on synthetic data, and predicts the same once saved and loaded."""
+    subject = build()
+    rehearse(type(subject.part), subject.options)
+
+
 _ALL, _SEQUENTIAL = (Encoder, Fusion, Head), (Encoder, Fusion)
 
 CHECKS: list[tuple[Callable[[Build], None], tuple[type, ...]]] = [
@@ -152,4 +224,8 @@ CHECKS: list[tuple[Callable[[Build], None], tuple[type, ...]]] = [
     (gradients, _ALL),
     (save_and_load, _ALL),
     (metrics, (Head,)),
+    (head_outputs, (Head,)),
+    (tokenising, (Encoder,)),
+    (precomputing, (Encoder,)),
+    (trains, _ALL),
 ]

@@ -8,10 +8,11 @@ from torch import Tensor
 
 from zoo.interfaces import Encoder, Fusion, Head, Part
 from zoo.stream import Stream, Streams
-from zoo.target import Target
+from zoo.target import Target, Task
 
 WIDTHS = {"text": 6, "audio": 4, "vision": 5, "pose": 3}
 LENGTHS = (7, 3, 5, 1, 6, 2, 7, 4)
+TEXTS = ("a fine film", "dull", "Not at all dull, not at ALL!", "naïve café 映画 🎬", "...")
 
 
 class ConformanceError(AssertionError):
@@ -23,10 +24,10 @@ def require(condition: object, problem: str) -> None:
         raise ConformanceError(problem)
 
 
-def _target(head: type[Head]) -> Target:
-    if head.task == "classification":
-        return Target(head.task, ("label",), ("a", "b", "c"))
-    return Target(head.task, ("label",) if head.task == "regression" else ("a", "b", "c"))
+def example_target(task: Task) -> Target:
+    if task == "classification":
+        return Target(task, ("label",), ("a", "b", "c"))
+    return Target(task, ("label",) if task == "regression" else ("a", "b", "c"))
 
 
 class Subject:
@@ -38,14 +39,17 @@ class Subject:
         options: Mapping[str, Any],
         modalities: int = 3,
         assets: Mapping[str, str] | None = None,
+        tokens: bool = False,
     ) -> None:
+        self.options = options
         self.widths = dict(list(WIDTHS.items())[: modalities if issubclass(cls, Fusion) else 1])
-        self.tokens = issubclass(cls, Encoder) and not {"vector", "sequence"} & set(cls.reads)
+        numeric = not issubclass(cls, Encoder) or {"vector", "sequence"} & set(cls.reads)
+        self.tokens = tokens or not numeric
         if issubclass(cls, Fusion):
             arguments: tuple[Any, ...] = (dict(self.widths),)
             self.takes = cls.takes
         elif issubclass(cls, Head):
-            arguments, self.takes = (WIDTHS["text"], _target(cls)), "vectors"
+            arguments, self.takes = (WIDTHS["text"], example_target(cls.task)), "vectors"
         else:
             arguments = (1 if self.tokens else WIDTHS["text"],)
             self.takes = "vectors" if cls.reads == ("vector",) else "sequences"
@@ -73,7 +77,8 @@ class Subject:
         padded = {}
         for name, (values, lengths) in streams.items():
             batch, steps, _ = values.shape
-            noise = 3 * self.noise(name, batch, steps + (0 if self.takes == "vectors" else extra))
+            noise = self.noise(name, batch, steps + (0 if self.takes == "vectors" else extra))
+            noise *= 1 if self.tokens else 3
             noise[:, :steps] = torch.where(streams[name].mask(), values, noise[:, :steps])
             padded[name] = Stream(noise, lengths)
         return padded
@@ -89,7 +94,8 @@ class Subject:
         part, first = self.part, next(iter(streams.values()))
         batch, given = len(first.lengths), [stream.values.clone() for stream in streams.values()]
         if isinstance(part, Encoder):
-            output, lengths = part(first)
+            require(isinstance(encoded := part(first), Stream), "`forward` returns no Stream")
+            output, lengths = encoded
             require(
                 (lengths <= first.lengths.clamp(max=output.shape[1])).all()
                 and torch.equal(lengths > 0, first.lengths > 0),

@@ -1,0 +1,111 @@
+"""A real, tiny training run around one part, on synthetic data."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from zoo.catalog import Catalog, Plugin
+from zoo.checkpoint import load
+from zoo.data import Dataset, LabelSet, Modality
+from zoo.errors import ZooWarning
+from zoo.interfaces import Encoder, Fusion, Head, Streams
+from zoo.nn import vectors
+from zoo.plugins import Component, Kind, hookimpl
+from zoo.predictions import read_scores
+from zoo.testing.subject import TEXTS, WIDTHS, example_target, require
+from zoo.training.folder import PREDICTIONS
+from zoo.training.run import train
+
+SUBJECT, _JOIN = "under-test", "under-test-join"
+# Training ends in a batch of one, and validation takes two batches.
+_SPLIT = np.repeat(["train", "valid", "test"], [9, 18, 4])
+
+
+class _Join(Fusion):
+    def __init__(self, widths: Mapping[str, int]) -> None:
+        super().__init__()
+        self.out_width = sum(widths.values())
+
+    def forward(self, streams: Streams) -> Tensor:
+        """{name: [B, 1, width]} → [B, sum of widths]"""
+        return torch.cat(vectors(streams), dim=1)
+
+
+def _catalog(kind: Kind, part: type) -> Catalog:
+    """What is installed, plus two classes that need not be importable by name."""
+    classes: dict[tuple[Kind, str], type] = {(kind, SUBJECT): part, ("fusion", _JOIN): _Join}
+
+    class Extended(Catalog):
+        def load(self, kind: Kind, name: str) -> Any:
+            return classes.get((kind, name)) or super().load(kind, name)
+
+    @hookimpl
+    def zoo_components() -> list[Component]:
+        return [Component(kind, name, "", f"{__name__}:_catalog") for kind, name in classes]
+
+    catalog, hooks = Extended.discover(), SimpleNamespace(zoo_components=zoo_components)
+    catalog.register(Plugin(SUBJECT, SUBJECT, "0"), lambda: hooks)
+    return catalog
+
+
+def _modality(form: str, width: int, rng: np.random.Generator) -> Modality:
+    """Of varying lengths, and absent from one sample."""
+    lengths = rng.integers(1, 7, len(_SPLIT))
+    lengths[width] = 0
+    if form == "raw_text":
+        return Modality.from_texts([" ".join(rng.choice(TEXTS, n)) for n in lengths])
+    if form == "tokens":
+        return Modality.from_tokens([rng.integers(1, 100, n) for n in lengths])
+    if form == "vector":
+        return Modality.from_vectors(3 + rng.normal(size=(len(lengths), width)), lengths > 0)
+    return Modality.from_steps(3 + rng.normal(size=(lengths.sum(), width)), lengths)
+
+
+def _data(form: str, head: type[Head] | None) -> Dataset:
+    """`form` is that of the modality `text`, and the labels suit `head`."""
+    rng, target = np.random.default_rng(0), example_target(head.task if head else "regression")
+    modalities = {
+        name: _modality(form if name == "text" else "sequence", width, rng)
+        for name, width in list(WIDTHS.items())[:3]
+    }
+    columns = {}
+    for name in target.names:
+        values = rng.random(len(_SPLIT))
+        columns[name] = values.round() if target.task == "multilabel" else values
+        if target.classes:
+            columns[name] = np.resize(target.classes, len(_SPLIT))
+    return Dataset(modalities, columns, [LabelSet(target.names, target.task)], split=_SPLIT)
+
+
+def rehearse(part: Any, options: Mapping[str, Any]) -> None:
+    """Train a model that has the part, once for each kind of input that it reads."""
+    choice = {"name": SUBJECT, **options}
+    forms: tuple[str, ...] = ("sequence",)
+    parts: dict[str, Any] = {"fusion": _JOIN}
+    kind: Kind = "fusion" if issubclass(part, Fusion) else "head"
+    if issubclass(part, Encoder):
+        kind, forms, parts["encoders"] = "encoder", part.reads, {"text": choice}
+    else:
+        parts[kind] = choice
+    catalog, settings = _catalog(kind, part), {"epochs": 2, "batch_size": 4, "device": "cpu"}
+    for form in forms:
+        data = _data(form, part if kind == "head" else None)
+        with (
+            TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+            warnings.catch_warnings(action="ignore", category=ZooWarning),
+        ):
+            train({"model": parts, "train": settings}, data=data, output=folder, catalog=catalog)
+            model = load(folder, catalog=catalog)
+            recorded = read_scores(Path(folder) / PREDICTIONS, model.head.target)
+            again = model.predict(data, split="test").scores
+        require(
+            np.allclose(again, recorded, rtol=1e-3, atol=1e-4),
+            f"on {form} input, the saved model predicts otherwise than at the end of training",
+        )
