@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import zoo
 from helpers import arrays, catalog_with, read_csv, saved
 from zoo import ZooError
+from zoo.analysis import onnx_export
 from zoo.analysis.shapley import shapley
 from zoo.stream import Stream
 from zoo.training.objective import drop_modalities
@@ -143,7 +144,7 @@ def test_at_full_rank_a_compressed_tfn_predicts_the_same(tfn, goal):
     )
 
 
-def test_compression_meets_its_error_rate_and_fine_tuning_never_hurts_validation(tfn, cli):
+def test_compression_meets_its_error_rate_and_saves_what_it_scored(tfn, cli):
     arguments = [
         "compress",
         tfn.folder,
@@ -158,7 +159,6 @@ def test_compression_meets_its_error_rate_and_fine_tuning_never_hurts_validation
     plain, tuned = (cli(*arguments, "--epochs", epochs, "--json").json for epochs in (0, 3))
     assert 0 < plain["compressed"]["error"] <= 0.3
     assert plain["compressed"]["fusion_parameters"] < plain["original"]["fusion_parameters"] / 2
-    assert tuned["compressed"]["valid"]["mae"] <= plain["compressed"]["valid"]["mae"]
     assert zoo.evaluate("small.safetensors", "data.npz") == pytest.approx(
         tuned["compressed"]["test"], abs=1e-5
     )
@@ -166,6 +166,31 @@ def test_compression_meets_its_error_rate_and_fine_tuning_never_hurts_validation
     assert sizes == sorted(sizes, reverse=True)
     assert not any("test" in row for row in plain["curve"])
     assert "fusion size" in cli(*arguments).out
+
+
+def test_fine_tuning_wins_back_what_compression_lost(tfn):
+    plain, tuned = (
+        zoo.compress(tfn.folder, "data.npz", ranks=1, epochs=epochs, curve=()) for epochs in (0, 20)
+    )
+    before, after = (zoo.evaluate(own.model, "data.npz")["mae"] for own in (plain, tuned))
+    assert after < 0.9 * before
+    assert [own.results["compressed"]["fine_tuned"] for own in (plain, tuned)] == [False, True]
+
+
+def test_fine_tuning_that_hurts_validation_is_undone(tfn):
+    data = arrays(150)
+    data["label"] = np.where(data["split"] == "train", -data["label"], data["label"])
+    plain, tuned = (zoo.compress(tfn.folder, data, error=0, epochs=n, curve=()) for n in (0, 3))
+    assert not tuned.results["compressed"]["fine_tuned"]
+    torch.testing.assert_close(tuned.model.state_dict(), plain.model.state_dict(), rtol=0, atol=0)
+
+
+def test_a_broken_fusion_of_a_third_party_does_not_stop_compression(tfn):
+    gone = type("Gone", (), {"__module__": "no_such_package"})
+    catalog = catalog_with(("fusion", "gone", gone), ("fusion", "odd", Path))
+    with pytest.warns(zoo.ZooWarning, match="'gone' is passed over"):
+        small = zoo.compress(zoo.load(tfn.folder, catalog=catalog), "data.npz", ranks=2, curve=())
+    assert small.model.config.model.fusion["name"] == "hoidp"
 
 
 def test_compression_refuses_what_it_cannot_do(tfn):
@@ -208,6 +233,25 @@ def test_an_exported_model_predicts_raw_data_as_torch_does(name, cli):
         "z",
     ]
     assert b"site-packages" not in Path("model.onnx").read_bytes()
+
+
+def test_large_weights_go_into_a_second_file_that_follows_the_first(monkeypatch):
+    import onnxruntime
+
+    data = {name: np.eye(20, 30, dtype=np.float32) for name in "ab"} | {
+        "label": np.arange(20.0) / 3
+    }
+    model, weights = zoo.compose("df", data=data), Path("model.onnx.data")
+    with monkeypatch.context() as patch:
+        patch.setattr(onnx_export, "MAX_INLINE_BYTES", 0)
+        for force in (False, True):
+            assert zoo.export(model, "model.onnx", force=force)["weights"] == str(weights)
+    feed = {name: data[name] for name in "ab"} | {f"{n}_lengths": np.ones(20, int) for n in "ab"}
+    found = onnxruntime.InferenceSession("model.onnx").run(None, feed)[0]
+    np.testing.assert_allclose(found, model.predict(data).scores, atol=1e-4)
+    assert weights.stat().st_size > 4000
+    zoo.export(model, "model.onnx", force=True)
+    assert list(Path().iterdir()) == [Path("model.onnx")]
 
 
 class Branches(DeepFusion):

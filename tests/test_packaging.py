@@ -1,6 +1,7 @@
 """Real installs: the wheel, a git URL, the example plugin, and the packages that zoo creates."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -31,7 +32,9 @@ def test_it_runs_outside_the_checkout(tmp_path, route):
         git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com"]
         for command in (["init"], ["add", "."], ["commit", "-m", "test"]):
             subprocess.run([*git, *command], check=True, capture_output=True)
-        package = f"git+{source.as_uri()}"
+        manual = (ROOT / "docs/quickstart.md").read_text(encoding="utf-8")
+        (form,) = re.findall(r'pip install "(.*git\+.*)"', manual)
+        package = form.replace("/path/to/fusion-zoo", source.as_uri().removeprefix("file://"))
     pip("install", package, "--target", site)
     shutil.rmtree(source)
     where = python("-c", "import zoo_plugins; print(zoo_plugins.zoo_registry())", path=site).stdout

@@ -279,3 +279,18 @@ def test_a_model_trained_on_a_gpu_predicts_alike_on_the_cpu(name):
     assert run.model.device.type == "cuda"
     on_cpu = zoo.predict(run.folder, arrays(), device="cpu")
     np.testing.assert_allclose(on_cpu.scores, run.model.predict(arrays()).scores, atol=2e-2)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_training_works_where_the_caller_has_switched_gradients_off(mode):
+    def scores():
+        run = zoo.train("tfn", data=arrays(widths={"a": 2, "b": 2}), epochs=2)
+        small = zoo.compress(
+            run.folder, arrays(widths={"a": 2, "b": 2}), ranks=1, epochs=1, curve=()
+        )
+        return run.metrics, small.results["compressed"]["valid"]
+
+    with mode():
+        inside = scores()
+        assert not torch.is_grad_enabled()
+    assert inside == scores()

@@ -1,6 +1,7 @@
 """The safetensors files that zoo writes: tensors, plus a versioned JSON description."""
 
 import json
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,14 @@ from zoo.target import Array
 # One metadata key, because safetensors writes several in an order that varies between runs.
 _KEY = "fusion_zoo"
 
-VERSIONS = {"checkpoint": 2, "data set": 2, "training state": 1}
+VERSIONS = {"checkpoint": 2, "data set": 2, "training state": 2, "run folder": 2}
+PROVENANCE = "provenance.json"
+
+_DTYPES = {"BOOL": "?", "C64": "<c8"} | {
+    f"{letter}{8 * size}": f"<{letter.lower()}{size}"
+    for letter, sizes in (("F", (2, 4, 8)), ("I", (1, 2, 4, 8)), ("U", (1, 2, 4, 8)))
+    for size in sizes
+}
 
 
 def write(path: Path, kind: str, arrays: Mapping[str, Array], facts: Mapping[str, Any]) -> None:
@@ -40,12 +48,41 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         LookupError,
         TypeError,
         ValueError,
+        ArithmeticError,
         AttributeError,
         RecursionError,
     ) as e:
         raise ZooError(
             f"{path} is damaged, or is not a zoo {kind} ({e!s:.200}). Copy or create it again."
         ) from e
+
+
+def checksum(arrays: Mapping[str, Array], facts: object) -> int:
+    """Of the arrays with their names, types and shapes, and of `facts`. Quick enough to take
+    after every epoch."""
+    forms = [(name, array.dtype.name, array.shape) for name, array in sorted(arrays.items())]
+    total = zlib.crc32(json.dumps([forms, facts]).encode())
+    for name in sorted(arrays):
+        total = zlib.crc32(np.ascontiguousarray(arrays[name]).data, total)
+    return total
+
+
+def _known_version(path: Path, kind: str, facts: Mapping[str, Any]) -> int:
+    version = facts["format_version"]
+    if type(version) is not int or not 1 <= version <= VERSIONS[kind]:
+        raise ZooError(
+            f"{path} has {kind} format {version!r:.40}, and this version of "
+            f"fusion-zoo reads 1 to {VERSIONS[kind]}. Upgrade fusion-zoo."
+        )
+    return version
+
+
+def run_version(folder: Path) -> int | None:
+    """The format of the run in a folder, if zoo began one there. An unknown one is refused."""
+    if not (path := folder / PROVENANCE).is_file():
+        return None
+    with reading(path, "run file"):
+        return _known_version(folder, "run folder", json.loads(path.read_bytes()))
 
 
 def read_facts(path: Path, kind: str) -> dict[str, Any]:
@@ -56,12 +93,8 @@ def read_facts(path: Path, kind: str) -> dict[str, Any]:
             raise ZooError(f"{path} is a safetensors file, but not a {kind} that zoo wrote.")
         facts: dict[str, Any] = json.loads(metadata[_KEY])
         if facts["format"] != kind:
-            raise ZooError(f"{path} is a zoo {facts['format']}, but a {kind} is needed here.")
-        if facts["format_version"] > VERSIONS[kind]:
-            raise ZooError(
-                f"{path} has {kind} format {facts['format_version']}, and this version of "
-                f"fusion-zoo reads up to {VERSIONS[kind]}. Upgrade fusion-zoo."
-            )
+            raise ZooError(f"{path} is a zoo {facts['format']!s:.40}, but a {kind} is needed here.")
+        _known_version(path, kind, facts)
     return facts
 
 
@@ -73,9 +106,7 @@ def map_arrays(path: Path) -> dict[str, Array]:
     del header["__metadata__"]
     arrays = {}
     for name, entry in header.items():
-        code = entry["dtype"]
-        dtype = "?" if code == "BOOL" else f"<{code[0].lower()}{int(code[1:]) // 8}"
         first, last = entry["data_offsets"]
-        view = np.asarray(raw[start + first : start + last]).view(dtype)
+        view = np.asarray(raw[start + first : start + last]).view(_DTYPES[entry["dtype"]])
         arrays[name] = view.reshape(entry["shape"])
     return arrays

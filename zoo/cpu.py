@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-import torch
-
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _KEPT_BYTES = 2**29
 
@@ -15,7 +13,8 @@ _KEPT_BYTES = 2**29
 @cache
 def reuse_freed_memory() -> None:
     """glibc hands each large tensor back to the system, so that the next step has to fault all
-    its pages in again. From now on it keeps up to 512 MB for reuse."""
+    its pages in again. From now on it keeps freed memory for reuse. That cannot be undone, so
+    only processes that belong to zoo call this, and never the library in someone else's."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
@@ -26,6 +25,8 @@ def reuse_freed_memory() -> None:
 def without_denormals() -> Iterator[None]:
     """Treat numbers below 1e-38 as zero. Vanishing gradients reach them, and they are very slow.
     Worker threads that torch starts inside the block keep the setting."""
+    import torch  # the command line imports this module before it needs torch
+
     smallest = 5e-324
     already = smallest * 1.0 == 0
     torch.set_flush_denormal(True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from zoo import checkpoint
 from zoo.budget import Budget
@@ -13,14 +14,15 @@ from zoo.composition import assemble
 from zoo.config import TrainConfig
 from zoo.data.batching import Batcher
 from zoo.data.loading import DataSource
-from zoo.errors import ZooError, listing
+from zoo.errors import ZooError, listing, warn
 from zoo.experiment import fill_choice
 from zoo.files import PathLike, claim
-from zoo.interfaces import Compressed
+from zoo.interfaces import Compressed, Fusion
 from zoo.model import INFERENCE_BATCH, Model
 from zoo.options import validate
 from zoo.target import Array
 from zoo.training.evaluation import labelled_splits, open_model, score_outputs
+from zoo.training.folder import files_read
 from zoo.training.loop import Trainer
 
 CURVE = (0.05, 0.1, 0.2, 0.3, 0.4)
@@ -38,8 +40,15 @@ class Compression:
 
 
 def _compressor(model: Model) -> str:
-    catalog = model.catalog
-    fusions = {name: catalog.load("fusion", name) for name in catalog.names("fusion")}
+    catalog, fusions = model.catalog, {}
+    for name in catalog.names("fusion"):
+        try:
+            fusion = catalog.load("fusion", name)
+        except ZooError as error:
+            warn(f"The fusion {name!r} is passed over. {error}")
+        else:
+            if isinstance(fusion, type) and issubclass(fusion, Fusion):
+                fusions[name] = fusion
     for name, fusion in fusions.items():
         if type(model.fusion) in fusion.compresses:
             return name
@@ -97,6 +106,7 @@ def _fine_tune(model: Model, batcher: Batcher, train: Labelled, valid: Labelled)
     return improved
 
 
+@torch.inference_mode(False)
 def compress(
     saved: PathLike | Model,
     data: DataSource,
@@ -114,7 +124,7 @@ def compress(
     fine-tune for `epochs`. The error rates in `curve` are scored too, on validation only."""
     if (error is None) == (ranks is None) or not 0 <= (error or 0) < 1 or epochs < 0:
         raise ZooError("Give either --error, from 0 up to 1, or --ranks; and no negative --epochs.")
-    path = claim(output, force) if output else None
+    path = claim(output, force, files_read(saved, data, overrides)) if output else None
     if path and path.suffix != ".safetensors":
         raise ZooError(f"The compressed model is a checkpoint, so {path} must end in .safetensors.")
     model = open_model(saved, device)

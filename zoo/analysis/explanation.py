@@ -13,7 +13,7 @@ from zoo.analysis import shapley
 from zoo.analysis.probe import Probe
 from zoo.analysis.robustness import UNITS, robustness
 from zoo.data.loading import DataSource
-from zoo.files import PathLike, claim, fresh, write_text
+from zoo.files import PathLike, claim, fresh, write_texts
 from zoo.model import Model
 from zoo.predictions import to_csv
 from zoo.reports import plots
@@ -21,7 +21,7 @@ from zoo.reports.page import Section, render
 from zoo.reports.tables import Table
 from zoo.target import Array
 from zoo.training.evaluation import labelled_rows, open_model
-from zoo.training.folder import RUNS
+from zoo.training.folder import RUNS, files_read
 
 EXTREMES = 5
 _FILES = ("explanation.json", "samples.csv", "report.html")
@@ -202,7 +202,7 @@ def explain(
 ) -> Explanation:
     """Explain a model on the rows that `evaluate` would score, and write a folder of results."""
     for name in _FILES if output else ():
-        claim(Path(output or "") / name, force)
+        claim(Path(output or "") / name, force, files_read(saved, data, overrides))
     model = open_model(saved, device)
     dataset, rows, labels, split = labelled_rows(model, data, split, overrides)
     probe, fusion = (
@@ -236,6 +236,5 @@ def explain(
     folder = Path(output).expanduser() if output else fresh(RUNS / "explanation")
     explanation = Explanation(folder, results, samples | diagnostics)
     texts = (json.dumps(results, indent=2), to_csv(explanation.samples), _page(explanation))
-    for name, text in zip(_FILES, texts, strict=True):
-        write_text(folder / name, text)
+    write_texts({folder / name: text for name, text in zip(_FILES, texts, strict=True)})
     return explanation

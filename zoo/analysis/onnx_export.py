@@ -8,20 +8,25 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from zoo.authorship import is_export, written_by_zoo
 from zoo.errors import ZooError, require_extra
-from zoo.files import PathLike, atomic, claim
+from zoo.files import PathLike, atomic, claim, flush
 from zoo.model import Model
 from zoo.stream import Stream
 from zoo.training.evaluation import open_model
+from zoo.training.folder import files_read
 
 TOLERANCE = 1e-4
 LATENCY_STEPS = 20
+# An ONNX file cannot exceed 2 GB. Weights beyond this size go into a second file.
+MAX_INLINE_BYTES = 1800 * 2**20
 # Batch sizes and shortest padded lengths: one pair to export with, and others to check with.
 _TRACED, _CHECKED = (3, 5), ((7, 23), (1, 1), (2, 64))
 
@@ -74,7 +79,13 @@ def _quietly() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def _convert(model: Model, names: list[str]) -> bytes:
+def _weights_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.data")
+
+
+def _convert(model: Model, names: list[str], path: Path) -> None:
+    from onnxscript import ir
+
     batch, shapes = torch.export.Dim.DYNAMIC, []
     for spec in model.inputs.values():
         shapes += [{0: batch} if spec.kind == "vector" else {0: batch, 1: batch}, {0: batch}]
@@ -97,7 +108,9 @@ def _convert(model: Model, names: list[str]) -> bytes:
     for node in graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
     program.model.metadata_props["fusion_zoo"] = json.dumps(asdict(model.head.target))
-    return bytes(program.model_proto.SerializeToString())
+    size = sum(weight.const_value.nbytes for weight in graph.initializers.values())
+    external = _weights_file(path).name if size > MAX_INLINE_BYTES else None
+    ir.save(program.model, path, format="protobuf", external_data=external)
 
 
 def _milliseconds(work: Callable[[], object]) -> float:
@@ -109,13 +122,8 @@ def _milliseconds(work: Callable[[], object]) -> float:
     return 1e3 * float(np.median(seconds))
 
 
-def export(saved: PathLike | Model, output: PathLike, *, force: bool = False) -> dict[str, Any]:
-    """Write an ONNX file with dynamic batch and time. Returns its inputs, its largest difference
-    from torch in the check, and the time for one sample in torch and in onnxruntime."""
-    path = claim(output, force)
-    require_extra("onnxscript", "export", "Exporting")
+def _write_checked(model: Model, path: Path) -> dict[str, Any]:
     runtime = require_extra("onnxruntime", "export", "Exporting")
-    model = open_model(saved, "cpu")
     names = [f"{name}{ending}" for name in model.inputs for ending in ("", "_lengths")]
     refusal = "This model cannot be exported, so nothing was written"
     deployed, options = Deployed(model), runtime.SessionOptions()
@@ -129,8 +137,8 @@ def export(saved: PathLike | Model, output: PathLike, *, force: bool = False) ->
         examples = [_example(model, *size) for size in _CHECKED]
         expected = [deployed(inputs).numpy() for inputs in examples]
         try:
-            content = _convert(model, names)
-            session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+            _convert(model, names, path)
+            session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
             found = list(map(run, examples))
         except Exception as error:
             cause = error.__cause__ or error
@@ -148,9 +156,28 @@ def export(saved: PathLike | Model, output: PathLike, *, force: bool = False) ->
             "torch": _milliseconds(lambda: deployed(single)),
             "onnxruntime": _milliseconds(lambda: run(single)),
         }
-    with atomic(path) as scratch:
-        scratch.write_bytes(content)
     inputs = {
         value.name: {"shape": value.shape, "type": value.type} for value in session.get_inputs()
     }
-    return {"output": str(path), "inputs": inputs, "difference": difference, "latency_ms": latency}
+    return {"inputs": inputs, "difference": difference, "latency_ms": latency}
+
+
+def export(saved: PathLike | Model, output: PathLike, *, force: bool = False) -> dict[str, Any]:
+    """Write an ONNX file with dynamic batch and time. Returns its inputs, its largest difference
+    from torch in the check, the time for one sample in torch and in onnxruntime, and the file
+    that holds the `weights` if they are too large to go inside."""
+    path = claim(output, force, files_read(saved))
+    require_extra("onnxscript", "export", "Exporting")
+    model, weights = open_model(saved, "cpu"), _weights_file(path)
+    with atomic(path) as scratch:
+        facts = _write_checked(model, scratch)
+        if external := _weights_file(scratch).exists():
+            claim(weights, force, files_read(saved))
+            flush(_weights_file(scratch))
+        stale = is_export(path, weights.name.encode()) and written_by_zoo(weights)
+        if external:
+            path.unlink(missing_ok=True)  # the old graph must never meet the new weights
+            _weights_file(scratch).replace(weights)
+    if stale and not external:
+        weights.unlink()
+    return {"output": str(path), "weights": str(weights) if external else None, **facts}

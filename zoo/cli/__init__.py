@@ -24,6 +24,7 @@ from zoo.cli import (
     train,
     tune,
 )
+from zoo.cpu import reuse_freed_memory
 
 app = typer.Typer(
     help="Compose, train and compare multimodal fusion models.",
@@ -66,5 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Collecting garbage while torch is imported, and again at exit, costs half a second.
         gc.set_threshold(200_000, 10, 10)
         atexit.register(gc.freeze)
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        reuse_freed_memory()
+        # What is redirected is a file like any other that zoo writes, whatever the console.
+        form = {} if sys.stdout.isatty() else {"encoding": "utf-8", "newline": ""}
+        sys.stdout.reconfigure(errors="backslashreplace", **form)  # type: ignore[union-attr]
     app(arguments, prog_name="zoo")

@@ -7,7 +7,7 @@ from rich.table import Table
 import zoo
 from zoo.cli import flags
 from zoo.cli.output import Report, command, plain, table
-from zoo.files import claim
+from zoo.files import claim, data_paths
 
 
 def _summary_table(summary: dict[str, Any]) -> Table:
@@ -57,7 +57,8 @@ def compose(
     as_json: flags.Json = False,
 ) -> Report:
     """Build a model, and show its shapes and parameter counts."""
-    output = output and claim(output, force)
+    config_files = [model] if model and Path(model).expanduser().is_file() else []
+    output = output and claim(output, force, config_files)
     composed = zoo.compose(
         model,
         fusion=fusion,
@@ -67,6 +68,7 @@ def compose(
         overrides=flags.assignments("--set", settings),
     )
     if output:
+        claim(output, force, data_paths(composed.config.data.model_dump()))
         zoo.save(composed, output, force=force)
     summary = composed.summary()
     facts = summary | {"config": composed.config.model_dump(), "output": output and str(output)}

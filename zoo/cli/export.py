@@ -25,4 +25,6 @@ def export(
     closing = (
         f"One sample takes {latency}; they differ by {facts['difference']:.1g}. Saved {output}"
     )
+    if facts["weights"]:
+        closing += f", with its weights in {facts['weights']}. Keep the two together."
     return Report(facts, [table("", ["input", "shape", "type"], inputs), plain(closing)])

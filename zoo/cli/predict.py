@@ -25,8 +25,10 @@ def predict(
     as_json: flags.Json = False,
 ) -> Report:
     """Predict with a saved model. The data needs no labels."""
-    output = output and claim(output, force)
+    from zoo.training.folder import files_read
+
     overrides = flags.assignments("--set", settings)
+    output = output and claim(output, force, files_read(saved, data, overrides))
     predictions = zoo.predict(
         saved, data, split=split, batch_size=batch_size, device=device, overrides=overrides
     )

@@ -18,9 +18,9 @@ from zoo.catalog import Catalog, default_catalog
 from zoo.composition import as_overrides, build
 from zoo.config import Choice
 from zoo.data.loading import DataSource
-from zoo.errors import ZooError
+from zoo.errors import ZooError, warn
 from zoo.experiment import Experiment, prepare
-from zoo.files import PathLike, write_json, write_text
+from zoo.files import PathLike, data_paths, write_json, write_text
 from zoo.layering import ModelSource
 from zoo.metrics import Scores
 from zoo.model import Model
@@ -47,6 +47,8 @@ class Run:
     provenance: dict[str, Any]
 
 
+# Training needs gradients, even if the caller has switched them off.
+@torch.inference_mode(False)
 def make_trainer(experiment: Experiment, world: World = ALONE) -> Trainer:
     model = build(experiment).to(world.device(experiment.config.train.device))
     train, valid = ((experiment.rows[s], experiment.labels(s)) for s in ("train", "valid"))
@@ -90,7 +92,7 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> No
     if split == "test":
         metrics["test"] = score_outputs(model.head, outputs, labels)
     else:
-        log.warning("The data has no labelled test rows, so there is no test score.")
+        warn("The data has no labelled test rows, so there is no test score.")
     scores = model.head.predict(outputs).detach().cpu().numpy()
     columns = Predictions(dataset.ids[rows], scores, target).columns()
     if target.task == "classification":
@@ -130,14 +132,16 @@ def train(
     """Train from fresh weights, and write a run folder: `output`, or a new one under `runs`.
 
     The first arguments are those of `compose`; a composed model stands for its config.
-    `resume` continues the folder's run, and `force` replaces it.
+    `resume` continues the folder's run, and `force` replaces it once the new run is finished.
     """
     if resume and force:
         raise ZooError("--resume continues a run and --force replaces it. Pass only one.")
     catalog = catalog or (model.catalog if isinstance(model, Model) else default_catalog())
     folder = RunFolder(Path(output).expanduser()) if output else None
-    if folder and resume and folder.started and model is None:
-        model = folder.path / files.CONFIG
+    if folder:
+        folder.check_free(resume, force)
+        if resume and folder.latest.started and model is None:
+            model = folder.latest.path / files.CONFIG
     overrides = as_overrides(
         overrides,
         fusion=fusion,
@@ -150,10 +154,13 @@ def train(
     experiment = prepare(
         model.config if isinstance(model, Model) else model, data, overrides, catalog
     )
+    if folder:
+        folder.check_free(resume, force, data_paths(experiment.config.data.model_dump()))
     with joined_world() as world:
         trainer = make_trainer(experiment, world)
         if not folder:
-            chosen = RunFolder.automatic(trainer.model.config, resume) if world.leads else None
+            config = trainer.model.config
+            chosen = RunFolder.automatic(config, resume, catalog) if world.leads else None
             folder = cast(RunFolder, world.agree(chosen))
         try:
             return finish(execute(experiment, trainer, folder, resume, force, on_epoch))
@@ -164,6 +171,7 @@ def train(
             trainer.leave_world()
 
 
+@torch.inference_mode(False)
 def execute(
     experiment: Experiment,
     trainer: Trainer,
@@ -173,35 +181,33 @@ def execute(
     on_epoch: Callable[[Trainer], None] | None = None,
 ) -> Job[Run]:
     """Carry a run through to its finished folder. Of several processes, only the leader writes."""
-    world, model, state = trainer.world, trainer.model, None
+    world, model, state, run = trainer.world, trainer.model, None, folder
     with folder.locked() if world.leads else nullcontext():
         if world.leads:
             folder.check_free(resume, force)
-            if resume and folder.started:
-                folder.check_same(model.config, experiment.data_hash)
-                state = folder.load_state()
+            if resume and folder.latest.started:
+                run = folder.resumable(model.config, experiment.data_hash, model.catalog)
+                state = run.load_state()
             else:
-                folder.begin(model.config, _provenance(experiment, model))
-        if world.agree(folder.finished):
-            log.warning("%s is already finished.", folder.path)
+                run = folder.begin(model.config, _provenance(experiment, model))
+        if world.agree(run.finished):
+            warn(f"{folder.path} is already finished.")
             weights = (
-                checkpoint.load(folder.path, catalog=model.catalog).state_dict()
-                if world.leads
-                else {}
+                checkpoint.load(run.path, catalog=model.catalog).state_dict() if world.leads else {}
             )
             model.load_state_dict(world.agree(weights))
         else:
             if state := world.agree(state):
-                trainer.restore(*state)
+                state.restore(trainer)
             del state
             while not trainer.finished:
                 yield from trainer.epoch()
                 if world.leads:
-                    folder.save_state(trainer)
+                    run.save_state(trainer)
                 if on_epoch:
                     on_epoch(trainer)
             model.load_state_dict(trainer.best_weights)
             if world.leads:
-                _conclude(experiment, trainer, folder)
+                _conclude(experiment, trainer, run)
         names = (files.METRICS, files.HISTORY, files.PROVENANCE) if world.leads else ()
-        return Run(folder.path, model.eval(), *world.agree([folder.read(name) for name in names]))
+        return Run(folder.path, model.eval(), *world.agree([run.read(name) for name in names]))
