@@ -82,6 +82,7 @@ def time_zoo(name, data, epochs, device, scratch, runs):
     warm_up = 4 if device == "cuda" else 1  # graphs are captured and checked in the first epochs
     for seed in range(runs):
         settings = {"epochs": epochs + warm_up, "patience": 0, "device": device, "seed": seed}
+        settings["graphs"] = device == "cuda"
         experiment = prepare(name, dataset, {"train": settings}, default_catalog())
         trainer, folder = make_trainer(experiment), RunFolder(scratch / str(seed))
         mark = None if seed else lambda _: marks.append(time.perf_counter())

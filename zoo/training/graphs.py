@@ -1,17 +1,17 @@
 """Replaying a step as a CUDA graph, once it has been shown to equal the eager step."""
 
-import logging
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from zoo.errors import warn
 from zoo.training.lane import Lane
-
-log = logging.getLogger("zoo")
 
 Step = Callable[[Tensor], Tensor]
 
@@ -39,10 +39,18 @@ class Screen(TorchDispatchMode):
         return result
 
 
-def _agree(first: Tensor, second: Tensor) -> bool:
+def _on_host(tensor: Tensor) -> Tensor:
+    return tensor.to("cpu", copy=True)
+
+
+def _distance(first: Tensor, second: Tensor) -> float:
+    return float(torch.dist(first.cpu(), second.cpu())) if first.is_floating_point() else 0.0
+
+
+def _agree(eager: Tensor, replayed: Tensor, scale: float) -> bool:
     """Within what the order of a GPU's additions, or its choice of kernel, explains."""
-    first, second = first.double(), second.double()
-    return bool((first - second).norm() <= 5e-3 * first.norm() + 1e-6) or not first.isfinite().all()
+    close = _distance(eager, replayed) <= 5e-3 * scale + 1e-6 < math.inf
+    return close or not eager.isfinite().all()
 
 
 class Graphs:
@@ -55,7 +63,8 @@ class Graphs:
         self.lane, self.state, self.enabled = lane, state, enabled
         self.refusal: str | None = None
         self.uses: Counter[Hashable] = Counter()
-        self.captured: dict[Hashable, tuple[Tensor, Tensor, Callable[[], None]]] = {}
+        self.captured: set[Hashable] = set()
+        self._live: dict[Hashable, tuple[Tensor, Tensor, Callable[[], None]]] = {}
         self._addresses: list[int] = []
 
     def __call__(self, key: Hashable, step: Step, rows: Tensor) -> Tensor:
@@ -80,42 +89,59 @@ class Graphs:
             self._refuse("a part replaces its tensors instead of updating them in place")
         self._addresses = addresses
 
+    def release(self) -> None:
+        """Destroy all the graphs, now. One that is left to the garbage collector may go during
+        another run's capture, or free the workspace of a stream that another run has by then."""
+        self.enabled = False
+        if self._live:
+            with suppress(torch.AcceleratorError):  # the run has already reported a broken device
+                self.lane.end()
+            self._live.clear()
+
     def _replay(self, key: Hashable, rows: Tensor) -> Tensor:
-        static_rows, result, replay = self.captured[key]
+        static_rows, result, replay = self._live[key]
         static_rows.copy_(rows)
         replay()
         return result.clone()
 
     def _verify(self, key: Hashable, step: Step, rows: Tensor) -> Tensor:
-        """Take the step both ways from one state, and keep the eager outcome."""
-        tensors = [tensor.detach() for tensor in self.state()]
+        """Take the step both ways from one state, and keep the eager outcome. This needs one
+        copy of the state, which is on the host."""
+        tensors = [tensor.data for tensor in self.state()]
+        held, random_state = [_on_host(tensor) for tensor in tensors], self.lane.random_state()
 
-        def snapshot() -> tuple[list[Tensor], Tensor]:
-            return [tensor.clone() for tensor in tensors], self.lane.random_state()
-
-        def restore(values: list[Tensor], random_state: Tensor) -> None:
-            for tensor, value in zip(tensors, values, strict=True):
-                tensor.data.copy_(value)
+        def rewind() -> None:
+            for tensor, value in zip(tensors, held, strict=True):
+                tensor.copy_(value)
             self.lane.set_random_state(random_state)
 
-        before, result = snapshot(), step(rows)
-        after = snapshot()
         try:
             if key not in self.captured:
                 static_rows = rows.clone()
-                self.captured[key] = (static_rows, *self.lane.capture(lambda: step(static_rows)))
-            restore(*before)
-            same = _agree(result, self._replay(key, rows))
-            # Changes are compared, since a weight looks alike after almost any one step.
-            changes = zip(before[0], after[0], tensors, strict=True)
-            floats = [(e - b, t - b) for b, e, t in changes if t.is_floating_point()]
-            if not (same and all(_agree(*pair) for pair in floats)):
-                self._refuse("a replay did not match the eager step")
+                self._live[key] = (static_rows, *self.lane.capture(lambda: step(static_rows)))
+                self.captured.add(key)
+                rewind()
+            replayed = self._replay(key, rows)
         except RuntimeError as error:
             self._refuse(f"the capture failed ({str(error).splitlines()[0]})")
-        restore(*after)
+        if not self.enabled:
+            rewind()
+            return step(rows)
+        # The tolerance follows the change, since a weight looks alike after almost any one step.
+        changes = []
+        for number, tensor in enumerate(tensors):
+            before, held[number] = held[number], _on_host(tensor)
+            changes.append(_distance(before, held[number]))
+            tensor.copy_(before)
+        self.lane.set_random_state(random_state)
+        result = step(rows)
+        same = _agree(result, replayed, float(result.norm()))
+        if not (same and all(map(_agree, tensors, held, changes))):
+            self._refuse("a replay did not match the eager step")
         return result
 
     def _refuse(self, reason: str) -> None:
-        log.warning("This run trains eagerly, without CUDA graphs: %s.", reason)
-        self.enabled, self.refusal, self.captured = False, reason, {}
+        self.release()
+        self.refusal = reason
+        self.captured.clear()
+        warn(f"This run trains eagerly, without CUDA graphs: {reason}.")

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from zoo.cpu import without_denormals
+from zoo.nn.precision import without_tf32
 
 T = TypeVar("T")
 
@@ -20,6 +21,9 @@ class Lane:
     def __init__(self, device: torch.device) -> None:
         self.device, self.can_capture = device, device.type == "cuda"
         self.host_state = torch.get_rng_state()
+        # Any other accelerator, such as MPS, has one generator, whose state the lane swaps.
+        self.other = None if device.type in ("cpu", "cuda") else torch.get_device_module(device)
+        self.other_state = self.other.get_rng_state(device) if self.other else None
         if self.can_capture:
             self.stream, self.pool = torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
             self.shared = torch.cuda.default_generators[self.stream.device.index]
@@ -31,6 +35,9 @@ class Lane:
         if self.device.type == "cuda":
             self.generator.manual_seed(seed)
             self.stream.wait_stream(torch.cuda.current_stream(self.device))
+        elif self.other:
+            with self.entered():
+                self.other.manual_seed(seed)
 
     def end(self) -> None:
         if self.device.type == "cuda":
@@ -38,15 +45,19 @@ class Lane:
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        with without_denormals(), ExitStack() as stack:
+        with without_denormals(), without_tf32(), ExitStack() as stack:
             stack.callback(torch.set_rng_state, torch.get_rng_state())
             torch.set_rng_state(self.host_state)
             if self.device.type == "cuda":
                 stack.enter_context(torch.cuda.stream(self.stream))
                 stack.callback(self.shared.graphsafe_set_state, self.shared.graphsafe_get_state())
                 self.shared.graphsafe_set_state(self.generator)
+            elif other := self.other:
+                stack.callback(other.set_rng_state, other.get_rng_state(self.device), self.device)
+                other.set_rng_state(self.other_state, self.device)
             yield
             self.host_state = torch.get_rng_state()
+            self.other_state = self.other.get_rng_state(self.device) if self.other else None
 
     def random_state(self) -> Tensor:
         """Of the device's generator, from inside the lane."""

@@ -32,6 +32,11 @@ PLATEAU_EPOCHS = 3
 Record = dict[str, Any]
 
 
+def _mutable(total: Tensor, model: Model, optimiser: Optimiser) -> list[Tensor]:
+    """All that a step may change. As a trainer's method, it would tie the graphs into a cycle."""
+    return [total, *model.buffers(), *optimiser.tensors()]
+
+
 class Trainer:
     """Trains epoch by epoch, and keeps the weights that are best on validation.
 
@@ -60,14 +65,21 @@ class Trainer:
         self.lane = Lane(batcher.device)
         resident = batcher.home == batcher.device
         graphed = self.settings.graphs and self.lane.can_capture and resident and world.size == 1
-        self.graphs = Graphs(self.lane, self._mutable, graphed)
+        graphed &= all(part.capturable for part in model.parts)
         self.optimiser = Optimiser(model, self.settings, self.steps_per_epoch, static=graphed)
+        mutable = partial(_mutable, self.total, model, self.optimiser)
+        self.graphs = Graphs(self.lane, mutable, graphed)
         self.objective: nn.Module = Objective(model)
         self.unsynced: Callable[[], AbstractContextManager[None]] = nullcontext
         if world.size > 1:
-            parallel = nn.parallel.DistributedDataParallel(self.objective)
+            self.lane.begin(self.settings.seed)
+            with self.lane.entered():  # DDP stays on the stream that it is built on
+                parallel = world.parallel(self.objective, batcher.device)
+            self.lane.end()
             self.objective, self.unsynced = parallel, parallel.no_sync
 
+        self.busy_seconds = 0.0
+        """The time of its own turns, without that of the runs that it takes turns with."""
         self.history: list[Record] = []
         self.best_weights: dict[str, Tensor] = {}
         # An unknown monitor is reported before any training.
@@ -92,7 +104,9 @@ class Trainer:
         return math.inf if value is None else self.model.head.sign(monitor) * -value, loss
 
     def leave_world(self) -> None:
-        """Let go of the process group. If it outlives the interpreter, its threads abort."""
+        """Let go of the graphs, and of the process group, whose threads abort if it outlives
+        the interpreter."""
+        self.graphs.release()
         if self.world.size > 1:
             self.objective, self.unsynced = Objective(self.model), nullcontext
             gc.collect()
@@ -102,7 +116,17 @@ class Trainer:
 
     def epoch(self) -> Job[Record]:
         """One epoch and its validation, pausing after each optimiser step."""
-        started, epoch, settings = time.perf_counter(), len(self.history), self.settings
+        try:
+            record = yield from self._epoch()
+        except BaseException:
+            self.graphs.release()
+            raise
+        if self.finished:
+            self.graphs.release()
+        return record
+
+    def _epoch(self) -> Job[Record]:
+        started, epoch, settings = self.busy_seconds, len(self.history), self.settings
         rng = np.random.default_rng([settings.seed, epoch])
         self.lane.begin(int(rng.integers(2**62)) + self.world.rank)
         with self._working():
@@ -145,13 +169,13 @@ class Trainer:
                     "without a score. Lower train.lr, or check the labels for extreme values."
                 )
             scores, improved = self._validate()
-        self.lane.end()
+            self.lane.end()
         record = {
             "epoch": epoch + 1,
             "train_loss": loss,
             "lr": rate,
             "stale": 0 if improved else self.history[-1]["stale"] + 1,
-            "seconds": time.perf_counter() - started,
+            "seconds": self.busy_seconds - started,
             "valid": scores,
         }
         self.history.append(record)
@@ -160,11 +184,12 @@ class Trainer:
     @contextmanager
     def _working(self) -> Iterator[None]:
         remedy = "Lower train.batch_size, and raise train.accumulate to match."
-        with self.lane.entered(), explain_out_of_memory(remedy):
-            yield
-
-    def _mutable(self) -> list[Tensor]:
-        return [self.total, *self.model.buffers(), *self.optimiser.tensors()]
+        started = time.perf_counter()
+        try:
+            with self.lane.entered(), torch.enable_grad(), explain_out_of_memory(remedy):
+                yield
+        finally:
+            self.busy_seconds += time.perf_counter() - started
 
     def _shape(self, rows: Array) -> Shape:
         shape = self.batcher.shape(rows, bucketed=self.graphs.enabled)

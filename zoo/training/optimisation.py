@@ -65,6 +65,8 @@ class Optimiser:
         self.inner = _OPTIMISERS[settings.optimizer](
             groups, weight_decay=settings.weight_decay, **extra
         )
+        # A graphed run takes some steps eagerly on purpose, which torch would warn of.
+        self.inner._warned_capturable_if_run_uncaptured = True
         self.averages = [p.detach().clone() for p in self.parameters] if settings.average else []
 
     def schedule(self, number: int, halvings: int) -> float:
@@ -100,15 +102,17 @@ class Optimiser:
     @contextmanager
     def averaged(self) -> Iterator[None]:
         """Put the averaged weights into the model for a while."""
-        pairs = list(zip(self.parameters, self.averages, strict=False))
-        own = [parameter.detach().clone() for parameter, _ in pairs]
-        for parameter, average in pairs:
-            parameter.data.copy_(average)
+        self._swap_averages()
         try:
             yield
         finally:
-            for (parameter, _), before in zip(pairs, own, strict=True):
-                parameter.data.copy_(before)
+            self._swap_averages()
+
+    def _swap_averages(self) -> None:
+        for parameter, average in zip(self.parameters, self.averages, strict=False):
+            own = parameter.detach().clone()
+            parameter.data.copy_(average)
+            average.copy_(own)
 
     def state(self) -> dict[str, Tensor]:
         state = {f"{number}/average": average for number, average in enumerate(self.averages)}

@@ -9,7 +9,7 @@ from typing import TypeVar
 import torch
 from torch import distributed, nn
 
-from zoo.training.devices import choose_device
+from zoo.training.devices import choose_device, named_device
 
 T = TypeVar("T")
 
@@ -25,11 +25,17 @@ class World:
         return self.rank == 0
 
     def device(self, name: str) -> torch.device:
-        device = choose_device(name)
-        if self.size > 1 and device.type == "cuda":
-            device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-            torch.cuda.set_device(device)
-        return device
+        if self.size > 1 and named_device(name).type == "cuda":
+            name = f"cuda:{os.environ['LOCAL_RANK']}"
+            torch.cuda.set_device(named_device(name))
+        return choose_device(name)
+
+    def parallel(
+        self, module: nn.Module, device: torch.device
+    ) -> nn.parallel.DistributedDataParallel:
+        """Gradients on GPUs travel by NCCL. All else uses the world's own group, on Gloo."""
+        group = distributed.new_group(backend="nccl") if device.type == "cuda" else None
+        return nn.parallel.DistributedDataParallel(module, process_group=group)
 
     def agree(self, value: T) -> T:
         """The leader's value."""
@@ -58,9 +64,7 @@ def joined_world() -> Iterator[World]:
         return
     ours = not distributed.is_initialized()
     if ours:
-        distributed.init_process_group(
-            "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
-        )
+        distributed.init_process_group("gloo")
     try:
         yield World(distributed.get_rank(), distributed.get_world_size())
         distributed.barrier()

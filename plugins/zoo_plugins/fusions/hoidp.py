@@ -60,7 +60,7 @@ class HOIDP(Fusion):
     def refit(self, batches: Iterable[Streams]) -> None:
         fitted = hooi(_samples(batches), self.ranks, self.sweeps, self.tolerance)
         for factor, new in zip(self.factors, fitted, strict=True):
-            factor.copy_(rotate_onto(new, factor))
+            factor.copy_(rotate_onto(new, factor.cpu()).to(factor.dtype))
 
     def profile(self, batches: Iterable[Streams]) -> Curves:
         samples = _samples(batches)
@@ -96,11 +96,13 @@ class HOIDP(Fusion):
             factors = hooi(samples, ranks := list(map(min, wanted, sizes)))
         else:
             ranks, factors = ranks_for_error(samples, error)
-        weight = source.dense.weight.double().cpu().view(*sizes, -1)
+        weight = source.dense.weight.cpu().double().view(*sizes, -1)  # MPS has no float64
         for mode, factor in enumerate(factors):
             weight = (weight.movedim(mode, -1) @ factor).movedim(-1, mode)
-        state = source.state_dict() | {f"factor_{m}": factor for m, factor in enumerate(factors)}
-        state["dense.weight"] = weight.flatten(1, -2)
+        fitted = {f"factor_{mode}": factor for mode, factor in enumerate(factors)}
+        fitted["dense.weight"] = weight.flatten(1, -2)
+        dtype = source.dense.weight.dtype
+        state = source.state_dict() | {key: value.to(dtype) for key, value in fitted.items()}
         by_name = dict(zip(names, ranks, strict=True))
         options = {
             "ranks": by_name,
