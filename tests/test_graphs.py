@@ -1,24 +1,33 @@
 """Graphed training against eager training: on CUDA, and on a CPU with a recorder in its place."""
 
+import gc
+import warnings
+import weakref
+from contextlib import nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
+import zoo
 from helpers import arrays, catalog_with
 from zoo.catalog import default_catalog
 from zoo.data.batching import bucket
+from zoo.errors import ZooWarning
 from zoo.experiment import prepare
-from zoo.training import loop
-from zoo.training.graphs import Screen
+from zoo.training import graphs, loop
 from zoo.training.lane import Lane, interleave
 from zoo.training.run import make_trainer
 from zoo_plugins.fusions.df import DeepFusion
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
+ALIVE = weakref.WeakSet()
 
 
 class Recorder(TorchDispatchMode):
@@ -27,15 +36,18 @@ class Recorder(TorchDispatchMode):
     def __init__(self):
         super().__init__()
         self.calls = []
+        ALIVE.add(self)
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         result = func(*args, **(kwargs or {}))
         if "profiler" not in str(func):
-            self.calls.append((func, args, kwargs or {}, result, torch.is_grad_enabled()))
+            # Aliases keep their shapes when a tensor is later transposed in place.
+            call = tree_map_only(torch.Tensor, torch.Tensor.detach, (args, kwargs or {}, result))
+            self.calls.append((func, *call))
         return result
 
     def replay(self):
-        for func, args, kwargs, recorded, _ in self.calls:
+        for func, args, kwargs, recorded in self.calls:
             if func.is_view or torch.Tag.inplace_view in func.tags:
                 continue
             with torch.no_grad():
@@ -61,10 +73,17 @@ class RecordingLane(Lane):
 @pytest.fixture(autouse=True)
 def recording(monkeypatch):
     monkeypatch.setattr(loop, "Lane", RecordingLane)
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # its LSTM hides a workspace
 
 
 def trainer_for(model, device, catalog=None, data=None, **settings):
-    settings = {"device": device, "batch_size": 8, "epochs": 4, "patience": 0} | settings
+    settings = {
+        "device": device,
+        "batch_size": 8,
+        "epochs": 4,
+        "patience": 0,
+        "graphs": True,
+    } | settings
     data = data or arrays(75, steps=14)  # 45 training rows, so that the last batch is short
     return make_trainer(prepare(model, data, {"train": settings}, catalog or default_catalog()))
 
@@ -119,19 +138,29 @@ def test_graphed_and_eager_training_agree(device, fusion, settings):
 @pytest.mark.parametrize(
     "name", [n for n in default_catalog().names("model") if not n.endswith("-mosi")]
 )
-def test_nothing_in_a_registry_entrys_step_prevents_capture(name):
-    trainer = trainer_for(name, "cpu", data=arrays(15), drop_modalities=0.2)
-    rows = trainer.rows[:4]
-    with Screen(torch.device("cpu")) as screen:
-        trainer._backward(trainer._shape(rows), 4, 4, torch.from_numpy(rows))
-    assert not screen.obstacle
+def test_a_registry_entrys_steps_replay_like_its_eager_ones(name):
+    data = arrays(15, steps=3, widths={"text": 3, "audio": 2})
+    trainer = trainer_for(name, "cpu", data=data, drop_modalities=0.2, epochs=2, batch_size=9)
+    found = trained(trainer).graphs
+    assert found.refusal is None
+    assert {key[0] for key in found.captured - {"update"}} == {"backward", "infer"}
+
+
+def test_the_screen_sees_data_that_crosses_from_the_host():
+    """The meta device stands in for a GPU."""
+    there, here = torch.ones(3, device="meta"), torch.ones(3)
+    with graphs.Screen(there.device) as screen:
+        _ = there * torch.tensor(2.0), here + 1
+        assert not screen.obstacle
+        here.to(there.device)
+    assert "between the host and the device" in screen.obstacle
 
 
 @needs_cuda
 @pytest.mark.parametrize("name", default_catalog().names("model"))
 def test_a_registry_entry_is_captured_on_a_gpu(name):
-    graphs = trained(trainer_for(name, "cuda")).graphs
-    assert (graphs.refusal, bool(graphs.captured)) == (None, True)
+    found = trained(trainer_for(name, "cuda")).graphs
+    assert (found.refusal, bool(found.captured)) == (None, True)
 
 
 class ReadsAValue(DeepFusion):
@@ -170,12 +199,11 @@ class ReplacesABuffer(DeepFusion):
         (ReplacesABuffer, "replaces its tensors"),
     ],
 )
-def test_a_part_that_cannot_be_captured_trains_eagerly_and_the_run_says_so(
-    device, fusion, reason, caplog
-):
-    trainer = trained(trainer_for("theirs", device, catalog_with(("fusion", "theirs", fusion))))
+def test_a_part_that_cannot_be_captured_trains_eagerly_and_the_run_says_so(device, fusion, reason):
+    with pytest.warns(ZooWarning, match="trains eagerly") as caught:
+        trainer = trained(trainer_for("theirs", device, catalog_with(("fusion", "theirs", fusion))))
     assert reason in trainer.graphs.refusal
-    assert caplog.text.count("trains eagerly") == 1
+    assert sum("trains eagerly" in str(warning.message) for warning in caught) == 1
     assert np.isfinite(trainer.best["valid"]["mae"])
 
 
@@ -188,3 +216,98 @@ def test_concurrent_runs_do_not_affect_each_other(device):
         assert together.graphs.refusal is None
         tolerance = 0 if device == "cpu" else 1e-3
         assert_close(together.best_weights, alone.best_weights, rtol=tolerance, atol=tolerance)
+
+
+class Declines(ReadsAValue):
+    capturable = False
+
+
+@pytest.mark.filterwarnings("error::zoo.errors.ZooWarning")
+def test_a_part_that_declines_graphs_trains_eagerly_without_a_word():
+    trainer = trained(trainer_for("theirs", "cpu", catalog_with(("fusion", "theirs", Declines))))
+    assert (trainer.graphs.refusal, trainer.graphs.captured) == (None, set())
+
+
+class FailsLate(DeepFusion):
+    epochs = 0
+
+    def refit(self, batches):
+        self.epochs += 1
+        if self.epochs == 3:
+            raise ZeroDivisionError
+
+
+@pytest.fixture
+def no_collector():
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.usefixtures("no_collector")
+@pytest.mark.parametrize("ending", ["finished", "failed", "stopped", "pruned", "dropped"])
+def test_graphs_go_as_their_run_ends_without_the_garbage_collector(ending, monkeypatch):
+    from zoo.studies.jobs import Bar, Task, perform
+
+    catalog, made = catalog_with(("fusion", "fails", FailsLate)), []
+    settings = {"train": {"graphs": True, "epochs": 4, "device": "cpu"}}
+    experiment = prepare("fails" if ending == "failed" else "df", arrays(), settings, catalog)
+    capture = RecordingLane.capture
+    monkeypatch.setattr(RecordingLane, "capture", lambda *a: made.append(1) or capture(*a))
+
+    def stop(trainer):
+        if len(trainer.history) == 2:
+            raise KeyboardInterrupt
+
+    if ending == "stopped":
+        with pytest.raises(KeyboardInterrupt) as _holds_the_frames:
+            zoo.train(experiment.config, data=arrays(), on_epoch=stop)
+    elif ending == "pruned":
+        task = Task.of(experiment, "", Path("study/runs"), Bar("mae", -1, [None, 1.0]))
+        assert list(perform([task], {"": experiment.dataset}, catalog)) == [(0, "")]
+        assert task.outcome().status == "pruned"
+    else:
+        trainer = make_trainer(experiment)
+        trainer.run_epoch(), trainer.run_epoch()
+        assert ALIVE
+        if ending == "dropped":
+            del trainer
+        else:
+            with pytest.raises(ZeroDivisionError) if ending == "failed" else nullcontext():
+                trained(trainer)
+    assert made
+    assert not ALIVE
+
+
+def test_checking_a_graph_holds_one_copy_of_the_state():
+    state, copies, most = [torch.zeros(1000) for _ in range(10)], weakref.WeakSet(), [0]
+
+    class Counts(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            result = func(*args, **(kwargs or {}))
+            if isinstance(result, torch.Tensor) and result.numel() == 1000:
+                copies.add(result.untyped_storage())
+                most[0] = max(most[0], len(copies))
+            return result
+
+    def step(rows):
+        return torch.stack([tensor.add_(1)[0] for tensor in state]).sum()
+
+    checked = graphs.Graphs(RecordingLane(torch.device("cpu")), lambda: state, True)
+    with Counts():
+        results = [checked("key", step, torch.zeros(1)).item() for _ in range(5)]
+    assert (results, checked.refusal) == ([10, 20, 30, 40, 50], None)
+    assert len(state) < most[0] <= 2 * len(state) + 3
+
+
+def test_eager_steps_of_a_graphed_run_draw_no_warning_from_torch(monkeypatch):
+    optimiser = trainer_for("df", "cpu").optimiser.inner
+    for group in optimiser.param_groups:
+        group["capturable"] = True
+    stream = SimpleNamespace(is_capturing=lambda: False)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setattr(torch.accelerator, "current_stream", lambda: stream)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        optimiser.step()
+    assert not caught

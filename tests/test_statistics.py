@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 
 from significance import SCENARIOS, rejection_rate
 from zoo import metrics
-from zoo.studies.statistics import by_group, estimate, holm
+from zoo.studies.statistics import by_group, contrasts, estimate, holm
 from zoo.target import Target
 
 
@@ -32,6 +33,49 @@ def test_the_error_is_that_of_leaving_out_each_seed_and_each_group(seeds, sizes,
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_few_false_differences_in_1000_simulated_studies(scenario):
     assert rejection_rate(scenario, 0, 1000) <= 0.065
+
+
+@pytest.mark.parametrize(
+    ("scenario", "sizes"),
+    [("mostly seeds", {}), ("mostly seeds", {"seeds": 2}), ("mostly groups", {"count": 3})],
+)
+def test_choosing_the_luckiest_of_ten_equal_rows_makes_few_false_differences(scenario, sizes):
+    assert rejection_rate(scenario, 0, 400, models=10, **sizes) <= 0.065
+
+
+@given(
+    st.integers(1, 4), st.integers(2, 12), st.sampled_from([0, 0.03, 0.5, 1]), st.integers(0, 99)
+)
+def test_an_interval_holds_its_score_within_the_range_and_is_never_a_point(
+    seeds, groups, chance, seed
+):
+    scores = 1.0 * (np.random.default_rng(seed).random((seeds, 24)) < chance)
+    sums, sizes = by_group(scores, np.arange(24) % groups)
+    found = estimate(sizes, sums)
+    low, high = found.share_interval
+    assert 0 <= low <= found.value <= high <= 1
+    assert high - low > 0.1
+    if found.error_interval:
+        assert 0 <= found.error_interval[0] < found.value < found.error_interval[1]
+
+
+def test_independent_rows_get_wilsons_interval():
+    sums, sizes = by_group(1.0 * (np.arange(2000) < 60)[None], np.arange(2000))
+    expected = binomtest(60, 2000).proportion_ci(method="wilson")
+    assert estimate(sizes, sums).share_interval == pytest.approx(tuple(expected), abs=1e-4)
+
+
+def test_a_wide_gap_on_too_little_evidence_is_not_called_noise():
+    def contrast(best, other, groups):
+        sums = (np.outer(scores, np.ones(groups)) for scores in (best, other))
+        return contrasts(np.ones(groups), next(sums), [next(sums)], rivals=0)[0]
+
+    assert contrast([0.5, 0.78], [0.04, 0.04], 30).too_few
+    assert contrast([1] * 5, [0] * 5, 2).too_few
+    assert contrast([1] * 5, [0] * 5, 30).significant
+    alike = contrast([0.5, 0.6, 0.7], [0.5, 0.6, 0.65], 30)
+    assert not alike.too_few
+    assert not alike.significant
 
 
 def test_power_at_three_standard_errors():

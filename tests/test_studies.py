@@ -5,6 +5,8 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -126,7 +128,7 @@ def test_a_failed_run_is_shown_and_stops_nothing(data):
         ["crashes", "df"], data=data, seeds=2, baselines=False, catalog=catalog, **QUICK
     )
     assert {run["status"] for run in rows_of(comparison)["crashes"]["runs"]} == {"failed"}
-    assert comparison.results["best_on_validation"] == "df"
+    assert comparison.results["verdict"] == "No winner: df is best on validation. crashes failed."
     page = Path("study/report.html").read_text(encoding="utf-8")
     assert "crashes: 2 of 2 runs failed" in page
     assert "<b>no good" not in page
@@ -148,9 +150,8 @@ def test_folds_keep_speakers_apart_and_test_every_row_once(data, labels):
         )
         tested += np.flatnonzero(split == "test").tolist()
     assert sorted(tested) == list(range(100))
-    assert np.mean(row["interval"]) == pytest.approx(
-        row["test"][comparison.results["metric"]]["mean"], abs=0.01
-    )
+    low, high = row["interval"]
+    assert 0 < low < row["test"][comparison.results["metric"]]["mean"] < high < 1
 
 
 def test_any_key_is_an_axis(cli, data):
@@ -269,13 +270,17 @@ def test_a_mistake_is_reported_before_any_training(data, call, message):
     assert not list(Path().iterdir())
 
 
-def test_every_registry_entrys_search_space_is_valid(data):
-    from zoo.studies.search import Search
+def test_every_value_in_every_registry_entrys_search_space_builds_a_model(data):
+    from zoo.composition import build
+    from zoo.studies.search import Range, Search
     from zoo.studies.study import Study
 
     study = Study(data, 1, None, None, None)
     for name in study.catalog.names("model"):
-        assert all(Search(study, name, name, {}, 3).propose())
+        for key, values in Search(study, name, name, {}, 3).space.items():
+            for value in (values.low, values.high) if isinstance(values, Range) else values:
+                config = build(study.prepare(name, {key: value})).config.model_dump()
+                assert reduce(getitem, key.split("."), config) == value
 
 
 HOSTILE = Table(["a_b & c"], [[r"\input{x} 100% $5 #1 ^~ <b>|"], ["[1] *star*"], ["0.5 ± 0.1"]])

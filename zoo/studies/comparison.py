@@ -15,7 +15,8 @@ from zoo.errors import ZooError, listing
 from zoo.experiment import Experiment
 from zoo.files import PathLike
 from zoo.layering import ModelSource, entry_name
-from zoo.studies.report import files_of
+from zoo.studies.baselines import alone
+from zoo.studies.report import FILES, files_of
 from zoo.studies.results import Row, summarise
 from zoo.studies.search import Search, run_searches
 from zoo.studies.study import MAX_RUNS, Progress, Study
@@ -46,17 +47,10 @@ def _variants(
         yield " ".join([model_name(model, number), *shown]), "model", model, {**overrides, **chosen}
 
 
-def _single_modalities(first: Experiment, overrides: Mapping[str, Any]) -> Iterator[Variant]:
-    """Each modality alone, on the first model's data and labels, with the shared flags."""
-    config, model = first.config, first.catalog.default("baseline")
-    shared = {
-        k: v
-        for k, v in overrides.items()
-        if k.startswith(("train", "model.encoders", "model.default_encoders"))
-    }
-    shared |= {"model.head": config.model.head, "data": config.data.model_dump(exclude={"cv_fold"})}
+def _single_modalities(first: Experiment, variant: Variant) -> Iterator[Variant]:
+    baseline, (_, _, model, overrides) = first.catalog.default("baseline"), variant
     for name in first.inputs if len(first.inputs) > 1 else ():
-        yield f"{name} alone", "baseline", model, shared | {"data.modalities": [name]}
+        yield f"{name} alone", "baseline", baseline, alone(first, model, overrides, name)
 
 
 def _check_sizes(
@@ -108,7 +102,7 @@ def compare(
     with Study(data, workers, ray, catalog, progress).open() as study:
         variants = list(_variants(models, vary, overrides))
         first = study.prepare(variants[0][2], variants[0][3] | splits[0])
-        variants += _single_modalities(first, overrides) if baselines else []
+        variants += _single_modalities(first, variants[0]) if baselines else []
         rows: list[Row] = []
         for name, role, model, own in variants:
             repeats = sum(earlier[0] == name for earlier in variants[: len(rows)])
@@ -130,7 +124,7 @@ def compare(
             [Search(study, row.name, model, own | split, trials) for split in splits if trials]
             for row, (_, _, model, own) in zip(rows, variants, strict=True)
         ]
-        study.settle_in(output, "compare", first)
+        study.settle_in(output, "compare", first, FILES)
         run_searches(study, [search for of_row in searches for search in of_row])
         for row, of_row in zip(rows, searches, strict=True):
             for fold, best in enumerate(search.best for search in of_row):

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from math import ceil
 from typing import Protocol
 
 import psutil
@@ -15,10 +16,12 @@ import torch
 
 from zoo.catalog import Catalog
 from zoo.data.dataset import Dataset
+from zoo.errors import warn
 from zoo.memory import total_memory
 from zoo.studies.jobs import Task, perform
 
-RUNS_PER_GPU = 8
+MAX_RUNS_PER_GPU = 32
+"""torch has this many streams, and two runs must never share one."""
 _WORKER_BYTES = 1.5e9
 
 Datasets = Mapping[str, Dataset]
@@ -55,16 +58,21 @@ class InProcess:
 
 
 class _Worker:
-    def __init__(self, gpu: str | None) -> None:
+    """A process that sees one GPU, or none, and carries out up to `width` runs at once."""
+
+    def __init__(self, gpu: str | None, width: int = 1) -> None:
+        self.gpu, self.width = gpu, width
         self.environment = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
         self.environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-        self.environment |= {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}
+        self.environment["CUDA_VISIBLE_DEVICES"] = gpu or "-1"
+        self.warnings: list[str] = []
         self.process: subprocess.Popen[bytes] | None = None
         self.has: set[str] = set()
 
     def start(self) -> None:
         if self.process is None:
-            command, pipe = [sys.executable, "-P", "-m", "zoo.studies.worker"], subprocess.PIPE
+            command = [sys.executable, "-P", "-m", "zoo.studies.worker", str(os.getpid())]
+            pipe = subprocess.PIPE
             # In a session of its own, so that Ctrl-C reaches only the study, which then ends it.
             self.process = subprocess.Popen(
                 command, stdin=pipe, stdout=pipe, env=self.environment, start_new_session=True
@@ -79,14 +87,18 @@ class _Worker:
         assert process.stdout
         # A source on disk is opened by the worker, which shares the pages of a mapped one.
         new = {t.data: t.config.data if t.config.data.source else datasets[t.data] for t in tasks}
+        sent = [task.on("cuda") for task in tasks] if self.gpu else tasks
         try:
-            pickle.dump((tasks, {k: v for k, v in new.items() if k not in self.has}), process.stdin)
+            pickle.dump((sent, {k: v for k, v in new.items() if k not in self.has}), process.stdin)
             process.stdin.flush()
             self.has |= new.keys()
             while len(errors) < len(tasks):
-                errors.update([pickle.load(process.stdout)])
+                number, errors[number], warnings = pickle.load(process.stdout)
+                self.warnings += warnings
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             self.stop()
+        if self.gpu and any(errors.values()):
+            self.stop()  # after some CUDA errors, every later call in the process fails
         died = (
             f"Its worker process died (exit code {process.returncode}). "
             "If memory ran out, try fewer --workers."
@@ -101,34 +113,48 @@ class _Worker:
                 pass  # leaving the block closes the pipes and waits
 
 
-class LocalWorkers:
-    """A single-threaded process for each core, or one for each GPU with several runs at once."""
+def _gpu_workers(count: int | None, index: int | None) -> list[_Worker]:
+    """`count` runs at a time, spread over all the visible GPUs or on the one at `index`."""
+    present = torch.cuda.device_count()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = [gpu.strip() for gpu in visible.split(",")] if visible else map(str, range(present))
+    chosen = [gpu for k, gpu in enumerate(gpus) if k < present and index in (None, k)]
+    if count and count > (most := MAX_RUNS_PER_GPU * len(chosen)):
+        warn(f"A GPU takes at most {MAX_RUNS_PER_GPU} runs at once, so --workers is {most}.")
+        count = most
+    runs = range(count or len(chosen))
+    return [_Worker(gpu, len(runs[k :: len(chosen)])) for k, gpu in enumerate(chosen[: len(runs)])]
 
-    def __init__(self, count: int | None, on_gpus: bool) -> None:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        gpus = visible.split(",") if visible else list(map(str, range(torch.cuda.device_count())))
-        self.workers = [
-            _Worker(g) for g in (gpus if on_gpus else [None] * (count or usable_cores()))
-        ]
-        self.width = max(1, (count or RUNS_PER_GPU * len(gpus)) // len(gpus)) if on_gpus else 1
+
+class LocalWorkers:
+    """Single-threaded processes: by default one for each core, or one for each GPU."""
+
+    def __init__(self, count: int | None, device: torch.device) -> None:
+        if device.type == "cuda":
+            self.workers = _gpu_workers(count, device.index)
+        else:
+            count = count or (usable_cores() if device.type == "cpu" else 1)
+            self.workers = [_Worker(None) for _ in range(count)]
         self.threads = ThreadPoolExecutor(len(self.workers))
 
     def run(self, tasks: Sequence[Task], datasets: Datasets) -> Iterator[Answer]:
-        width = max(1, min(self.width, len(tasks) // len(self.workers)))
-        waiting = deque(list(tasks[start : start + width]) for start in range(0, len(tasks), width))
+        share = ceil(len(tasks) / len(self.workers))
+        waiting, again = deque(tasks), deque[Task]()
         busy: dict[Future[list[Answer]], _Worker] = {}
-        while waiting or busy:
+        while waiting or again or busy:
             for worker in self.workers:
-                if waiting and worker not in busy.values():
+                if (waiting or again) and worker not in busy.values():
+                    width = min(worker.width, share, len(waiting))
+                    group = [waiting.popleft() for _ in range(width)] or [again.popleft()]
                     worker.start()
-                    busy[self.threads.submit(worker.carry_out, waiting.popleft(), datasets)] = (
-                        worker
-                    )
+                    busy[self.threads.submit(worker.carry_out, group, datasets)] = worker
             for future in wait(busy, return_when=FIRST_COMPLETED).done:
-                del busy[future]
+                worker = busy.pop(future)
+                while worker.warnings:
+                    warn(worker.warnings.pop(0))
                 for task, error in (answers := future.result()):
                     if error and len(answers) > 1:  # it may only have lacked room beside the others
-                        waiting.append([task])
+                        again.append(task)
                     else:
                         yield task, error
 

@@ -6,7 +6,7 @@ import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
@@ -14,18 +14,23 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
+from filelock import Timeout
+
 from zoo.catalog import Catalog
 from zoo.config import Config
 from zoo.data.dataset import Dataset
 from zoo.errors import ZooError
 from zoo.experiment import Experiment
 from zoo.files import write_json, write_text
+from zoo.studies import receipt
 from zoo.target import Array, Target
 from zoo.training import folder as files
+from zoo.training.devices import named_device
 from zoo.training.folder import Busy, RunFolder
 from zoo.training.lane import Job, interleave
 from zoo.training.loop import Record, Trainer
 from zoo.training.run import execute, make_trainer
+from zoo.yamlio import dump_yaml, read_yaml
 
 _PRUNED, _ERROR = "pruned.json", "error.txt"
 
@@ -61,6 +66,20 @@ def code_hash(config: Config, catalog: Catalog) -> str:
     return sha256(json.dumps([version("fusion-zoo"), hashes]).encode()).hexdigest()
 
 
+def _description(experiment: Experiment) -> list[Any]:
+    """What a run's files say of its data, beyond the values that it trains and is scored on."""
+    dataset, target = experiment.dataset, experiment.target
+    labels = [dataset.labels(target.names, rows) for rows in experiment.rows.values()]
+    by_row = [dataset.ids, dataset.groups, dataset.digests, experiment.split]
+    by_row += [column for columns in labels for column in columns.values()]
+    return [
+        Path(experiment.config.data.source or "").name,
+        [dataset.layout, dataset.aligned, dataset.reading, experiment.drawn, repr(target)],
+        [[m.kind, m.width, m.padding, m.non_finite] for m in dataset.modalities.values()],
+        [None if column is None else column.tolist() for column in by_row],
+    ]
+
+
 @dataclass(frozen=True)
 class Bar:
     """A trial is pruned at the first epoch by which it has not reached that epoch's height."""
@@ -93,6 +112,7 @@ class Outcome:
     metrics: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
     error: str = ""
+    shared_gpu: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,50 +132,85 @@ class Task:
     def of(cls, experiment: Experiment, data: str, runs: Path, bar: Bar | None = None) -> "Task":
         config, code = experiment.config, code_hash(experiment.config, experiment.catalog)
         settings = config.model_dump(mode="json", exclude={"train": {"device"}, "data": {"source"}})
-        key = sha256(json.dumps([settings, experiment.data_hash, code], sort_keys=True).encode())
+        facts = [settings, experiment.data_hash, _description(experiment), code]
+        key = sha256(json.dumps(facts, sort_keys=True, default=str).encode())
         folder = runs / f"{files.safe_name(config.model.fusion['name'])}-{key.hexdigest()[:16]}"
         return cls(
             config, experiment.target, experiment.split, experiment.drawn, data, code, folder, bar
         )
 
+    def on(self, device: str) -> "Task":
+        train = self.config.train.model_copy(update={"device": device})
+        return replace(self, config=self.config.model_copy(update={"train": train}))
+
     def outcome(self) -> Outcome | None:
-        """What its folder already holds. A failure is not kept, so that it is tried again."""
-        folder = RunFolder(self.folder)
-        name = files.HISTORY if folder.finished else _PRUNED
-        history = folder.read(name) if (self.folder / name).exists() else []
+        """What its folder holds, if that is whole. A failure is not kept, and so is tried again."""
+        folder, whole = RunFolder(self.folder), receipt.verified(self.folder)
+        history: list[Record] = []
+        with suppress(OSError, ZooError):
+            history = folder.read(files.HISTORY if whole else _PRUNED)
         if self.bar and (epochs := self.bar.stops_at(history)):
             return Outcome("pruned", history[:epochs])
-        if folder.finished:
-            return Outcome(
-                "done", history, folder.read(files.METRICS), folder.read(files.PROVENANCE)
-            )
-        return None
+        if not whole:
+            return None
+        metrics, provenance = folder.read(files.METRICS), folder.read(files.PROVENANCE)
+        return Outcome("done", history, metrics, provenance, shared_gpu=whole.shared_gpu)
+
+    def follow_the_data(self) -> None:
+        """Tell a finished run where its data is now, since a move need not cost the run."""
+        source, path = self.config.data.source, self.folder / files.CONFIG
+        if (config := read_yaml(path))["data"]["source"] != source:
+            config["data"]["source"] = source
+            with receipt.lock_of(self.folder):
+                if whole := receipt.verified(self.folder):
+                    write_text(path, dump_yaml(config))
+                    receipt.issue(self.folder, whole.shared_gpu)
 
 
 class _Pruned(Exception):
     pass
 
 
-def _attempt(task: Task, dataset: Dataset, catalog: Catalog) -> Job[None]:
+def _train(task: Task, experiment: Experiment, may_start_again: bool) -> Job[None]:
     def prune(trainer: Trainer) -> None:
         if task.bar and task.bar.stops_at(trainer.history):
             write_json(task.folder / _PRUNED, trainer.history)
             raise _Pruned
 
+    trainer = make_trainer(experiment)
+    try:
+        yield from execute(experiment, trainer, RunFolder(task.folder), True, on_epoch=prune)
+        return
+    except ZooError as error:
+        if isinstance(error, Busy) or trainer.busy_seconds or not may_start_again:
+            raise
+    finally:
+        trainer.leave_world()
+    del trainer
+    receipt.set_aside(task.folder)  # what an interrupted run left cannot be resumed
+    yield from _train(task, experiment, may_start_again=False)
+
+
+def _attempt(task: Task, dataset: Dataset, catalog: Catalog, in_company: bool) -> Job[None]:
     if code_hash(task.config, catalog) != task.code:
         raise ZooError(
             "This worker has other code for the model. Install the same versions everywhere."
         )
     inputs = dataset.with_inputs(task.config.data.modalities)
     experiment = Experiment(task.config, inputs, task.target, task.split, task.drawn, catalog)
-    trainer = make_trainer(experiment)
-    (task.folder / _ERROR).unlink(missing_ok=True)
+    shared_gpu = in_company and named_device(task.config.train.device).type != "cpu"
     while not task.outcome():
         try:
-            yield from execute(experiment, trainer, RunFolder(task.folder), True, on_epoch=prune)
+            with receipt.lock_of(task.folder).acquire(blocking=False):
+                receipt.set_aside_if_spoilt(task.folder)
+                if not RunFolder(task.folder).finished:
+                    (task.folder / _ERROR).unlink(missing_ok=True)
+                    yield from _train(task, experiment, any(task.folder.glob("[!.]*")))
+                    receipt.issue(task.folder, shared_gpu)
+                return
         except _Pruned:
             return
-        except Busy:  # another command is carrying out this very run
+        except (Timeout, Busy):  # another command is carrying out this very run
             time.sleep(0.1)
             yield
 
@@ -165,7 +220,7 @@ def perform(tasks: Sequence[Task], datasets: Any, catalog: Catalog) -> Iterator[
 
     def guarded(number: int, task: Task) -> Job[tuple[int, str]]:
         try:
-            yield from _attempt(task, datasets[task.data], catalog)
+            yield from _attempt(task, datasets[task.data], catalog, len(tasks) > 1)
         except Exception as error:
             write_text(task.folder / _ERROR, traceback.format_exc())
             return number, str(error) if isinstance(error, ZooError) else repr(error)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from zoo.catalog import Catalog
+from zoo.errors import listing
 from zoo.metrics import DEFINITIONS
 from zoo.predictions import to_csv
 from zoo.reports import plots
@@ -15,6 +16,8 @@ from zoo.reports.tables import Table, cell, markdown_text
 from zoo.studies.results import Row
 
 Results = Mapping[str, Any]
+
+FILES = ("results.json", "results.csv", "results.md", "results.tex", "report.html")
 
 _BESIDE = ("corr", "acc2_non0", "f1_non0", "acc7", "acc2", "acc5", "accuracy", "f1", "f1_micro")
 _COSTS = {"parameters": "parameters", "training_rate": "trained/s", "inference_rate": "predicted/s"}
@@ -27,54 +30,72 @@ def _mean_and_spread(row: Results, metric: str) -> str:
     return cell(score["mean"]) + ("" if score["sd"] is None else f" ± {score['sd']:.3f}")
 
 
-def _against_best(results: Results, name: str) -> str:
-    if name == results["best_on_validation"]:
-        return "best on valid"
+def _against_best(results: Results, row: Results) -> str | None:
+    finding: str | None = row["finding"]
     for pair in results["pairs"]:
-        if {pair["better"], pair["worse"]} == {name, results["best_on_validation"]}:
-            word = (
-                "within noise"
-                if not pair["significant"]
-                else "worse"
-                if pair["worse"] == name
-                else "better"
-            )
+        if {pair["better"], pair["worse"]} == {row["name"], results["best_on_validation"]}:
             p = pair["p_holm"]
-            return f"{word} (p < 0.001)" if p < 1e-3 else f"{word} (p = {p:.3f})"
-    return "not tested"
+            return f"{finding} (p < 0.001)" if p < 1e-3 else f"{finding} (p = {p:.3f})"
+    return finding
+
+
+def _label(results: Results, metric: str) -> str:
+    """A metric's name, which says so if it is a mean over several targets."""
+    targets = results["targets"]
+    by_target = any(f"{metric}.{targets[-1]}" in row["test"] for row in results["rows"])
+    return f"{metric} (mean of {len(targets)} targets)" if by_target and targets[1:] else metric
+
+
+def _shown(results: Results, beside: int = 4) -> list[str]:
+    """The main metric, and up to `beside` others."""
+    metric, known = results["metric"], {key for row in results["rows"] for key in row["test"]}
+    return [metric, *[key for key in _BESIDE if key in known and key != metric][:beside]]
+
+
+def _rounded_costs(row: Results) -> list[int | None]:
+    return [row[key] and round(row[key]) for key in _COSTS]
 
 
 def score_table(results: Results, beside: int = 4, costs: bool = True) -> Table:
     """The main score with its interval and test, then up to `beside` others and the costs."""
-    metric, known = results["metric"], {key for row in results["rows"] for key in row["test"]}
-    others = [key for key in _BESIDE if key in known and key != metric][:beside]
+    metric, *others = _shown(results, beside)
     rows = []
     for row in results["rows"]:
         failed = sum(run["status"] == "failed" for run in row["runs"])
         name = f"{row['name']} ({failed} failed)" if failed and row["test"] else row["name"]
         interval = row["interval"] and " to ".join(map(cell, row["interval"]))
-        cells = [name, _mean_and_spread(row, metric), interval, _against_best(results, row["name"])]
+        cells = [name, _mean_and_spread(row, metric), interval, _against_best(results, row)]
         cells += [_mean_and_spread(row, key) if row["test"] else None for key in others]
-        rows.append(cells + [row[key] and round(row[key]) for key in _COSTS if costs])
-    headers = ["model", metric, "95% interval", "against the best", *others]
+        rows.append(cells + _rounded_costs(row) * costs)
+    main, *labels = (_label(results, key) for key in (metric, *others))
+    headers = ["model", main, "95% interval", "against the best", *labels]
     return Table(headers + list(_COSTS.values()) * costs, rows)
 
 
 def cost_table(results: Results) -> Table:
-    rows = [
-        [r["name"], *(round(r[key]) for key in _COSTS)] for r in results["rows"] if r["parameters"]
-    ]
+    rows = [[row["name"], *_rounded_costs(row)] for row in results["rows"] if row["parameters"]]
     return Table(["model", *_COSTS.values()], rows)
+
+
+def _selection(results: Results) -> str:
+    names: dict[str, list[str]] = {}
+    for row in results["rows"]:
+        if row["selected_by"]:
+            names.setdefault(_label(results, row["selected_by"]), []).append(row["name"])
+    each = [f"{key} for {listing(own)}" if len(names) > 1 else key for key, own in names.items()]
+    return f" Each checkpoint was selected by validation {'; by '.join(each)}." if each else ""
 
 
 def method(results: Results) -> str:
     folds = f", pooled over {results['folds']} folds" if results["folds"] else ""
+    tests = (
+        " Intervals and paired tests resample seeds and whole groups; p is Holm-corrected over the "
+        f"{len(results['pairs'])} comparison(s) with the row that is best on validation."
+    )
     return (
         f"Test scores: mean ± standard deviation over {results['seeds']} seed(s), on "
-        f"{results['test_samples']:,} samples in {results['test_groups']:,} groups{folds}. Each "
-        f"checkpoint was selected by validation {results['selection']['metric']}. Intervals and "
-        "paired tests resample seeds and whole groups; p is Holm-corrected over all "
-        f"{len(results['pairs'])} pairs."
+        f"{results['test_samples']:,} samples in {results['test_groups']:,} groups{folds}."
+        f"{_selection(results)}{tests if results['pairs'] else ''}"
     )
 
 
@@ -87,7 +108,8 @@ def _csv(results: Results) -> str:
             for key, score in row["test"].items()
             for end, part in (("", "mean"), ("_sd", "sd"))
         }
-        | {key: row[key] for key in _COSTS}
+        | {key: row[key] for key in (*_COSTS, "finding", "selected_by")}
+        | {"targets": len(results["targets"])}
         for row in results["rows"]
     ]
     keys = dict.fromkeys(key for record in records for key in record)
@@ -112,25 +134,24 @@ def _figures(results: Results, rows: Sequence[Row]) -> dict[str, str]:
             curves[row.name] = (list(range(1, epochs + 1)), means.tolist())
     if not curves:
         return {}
+    shown = _label(results, metric)
     means = {name: row["test"][metric]["mean"] for name, row in scored.items()}
     spans = {
         name: (means[name], row["interval"], row["test"][metric]["seeds"])
         for name, row in scored.items()
     }
     figures = {
-        "Means with 95% intervals; ticks are single seeds": plots.intervals(
-            spans, f"test {metric}"
-        ),
+        "Means with 95% intervals; ticks are single seeds": plots.intervals(spans, f"test {shown}"),
         "Learning curves, as the mean of the runs until the first stops": plots.lines(
-            curves, "epoch", f"validation {metric}"
+            curves, "epoch", f"validation {shown}"
         ),
     }
     for key, label in (
         ("parameters", "parameters"),
         ("training_rate", "training samples a second"),
     ):
-        places = {name: (scored[name][key], means[name]) for name in curves}
-        figures[f"Score against {label}"] = plots.points(places, label, f"test {metric}")
+        if places := {n: (scored[n][key], means[n]) for n in curves if scored[n][key]}:
+            figures[f"Score against {label}"] = plots.points(places, label, f"test {shown}")
     return figures
 
 
@@ -164,7 +185,7 @@ def files_of(results: Results, rows: Sequence[Row], catalog: Catalog) -> dict[st
         for r in rows
         for fold, v in enumerate(r.tuned)
     ]
-    definitions = [[key, DEFINITIONS[key]] for key in table.headers if key in DEFINITIONS]
+    definitions = [[key, DEFINITIONS[key]] for key in _shown(results) if key in DEFINITIONS]
     sections = [
         Section("Scores", text, [score_table(results, costs=False)], _figures(results, rows)),
         Section("Costs", ["Speeds are samples a second, on one worker."], [cost_table(results)]),
@@ -180,19 +201,18 @@ def files_of(results: Results, rows: Sequence[Row], catalog: Catalog) -> dict[st
             [Table(["metric", "definition"], definitions)],
         ),
         Section(
-            "All pairs",
+            "Tests against the best",
             (),
             [Table(["ahead", "behind", "difference", "standard error", "p (Holm)"], pairs)],
         ),
     ]
     paragraphs = "".join(f"\n{markdown_text(line)}\n" for line in [results["verdict"], *text])
     synthetic = " (synthetic)" if "synthetic" in results["layout"] else ""
-    return {
-        "results.json": json.dumps(results, indent=2),
-        "results.csv": _csv(results),
-        "results.md": table.markdown() + paragraphs,
-        "results.tex": score_table(results, costs=False).latex(),
-        "report.html": render(
-            f"Comparison on {results['data']}{synthetic}", results["verdict"], sections
-        ),
-    }
+    texts = (
+        json.dumps(results, indent=2),
+        _csv(results),
+        table.markdown() + paragraphs,
+        score_table(results, costs=False).latex(),
+        render(f"Comparison on {results['data']}{synthetic}", results["verdict"], sections),
+    )
+    return dict(zip(FILES, texts, strict=True))

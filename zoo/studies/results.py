@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +15,9 @@ from zoo.interfaces import Head
 from zoo.predictions import read_scores
 from zoo.studies import statistics
 from zoo.studies.jobs import Outcome, Task
+from zoo.studies.verdict import Finding, finding_of, verdict
 from zoo.target import Array
 from zoo.training.folder import PREDICTIONS
-
-FEW_GROUPS = 10
 
 
 @dataclass
@@ -124,13 +122,26 @@ def _test_set(row: Row) -> tuple[Any, ...]:
     )
 
 
-def _describe(row: Row, folder: Path, sums: tuple[Array, Array] | None) -> dict[str, Any]:
+def _interval(sums: tuple[Array, Array] | None, metric: str) -> list[float] | None:
+    if sums is None:
+        return None
+    found = statistics.estimate(sums[1], sums[0])
+    interval = found.share_interval if Head.sign(metric) > 0 else found.error_interval
+    return list(interval) if interval else None
+
+
+def _costs(row: Row) -> dict[str, float | None]:
+    """Medians over the runs. One that shared a GPU says nothing of the model's own speed."""
     outcomes = [outcome for folds in row.complete for _, outcome in folds]
-    costs = [outcome.provenance["cost"] for outcome in outcomes]
-    cost = {
-        key: float(np.median([c[key] for c in costs])) if costs else None
-        for key in ("parameters", "training_rate", "inference_rate")
+    timed = [outcome for outcome in outcomes if not outcome.shared_gpu]
+    sources = {"parameters": outcomes, "training_rate": timed, "inference_rate": timed}
+    return {
+        key: float(np.median([o.provenance["cost"][key] for o in own])) if own else None
+        for key, own in sources.items()
     }
+
+
+def _describe(row: Row, folder: Path, interval: list[float] | None) -> dict[str, Any]:
     runs = [
         {
             "seed": task.config.train.seed,
@@ -148,8 +159,9 @@ def _describe(row: Row, folder: Path, sums: tuple[Array, Array] | None) -> dict[
         "role": row.role,
         "test": _spread(_by_seed(row, "test")),
         "valid": _spread(_by_seed(row, "valid")),
-        "interval": sums and list(statistics.estimate(sums[1], sums[0]).interval),
-        **cost,
+        "selected_by": row.experiments[0].config.train.monitor if row.complete else None,
+        "interval": interval,
+        **_costs(row),
         "tuned": row.tuned,
         "runs": runs,
     }
@@ -167,73 +179,100 @@ def _notes(rows: Sequence[Row], groups: int) -> list[str]:
             for why in graphs
             if isinstance(why, str)
         ]
+        used, first = (r.experiments[0].config.model.encoders for r in (row, rows[0]))
+        notes += [
+            f"{row.name} has the encoder {choice['name']}, as {rows[0].name} encodes in its fusion."
+            for name, choice in used.items()
+            if row.role == "baseline" and choice["name"] != first[name]["name"]
+        ]
+    if any(o.shared_gpu for row in rows for folds in row.runs for _, o in folds):
+        notes.append("Runs that shared a GPU are left out of the speeds.")
     if len(sources := {row.experiments[0].config.data.source for row in rows}) > 1:
         names = listing(sorted(Path(source or "").name for source in sources))
         notes.append(f"The models use different data ({names}), which may explain any difference.")
     if len({_test_set(row) for row in rows}) > 1:
-        notes.append("The models differ in test rows or labels, so not all pairs are tested.")
-    if groups < FEW_GROUPS:
+        notes.append("The models differ in test rows or labels, so not all are tested.")
+    if groups < statistics.FEW_GROUPS:
         notes.append(f"The test rows form only {groups} group(s), which says little of new ones.")
     if any(len(row.runs) == 1 for row in rows):
         notes.append("One seed says nothing of the spread, so there are no intervals or tests.")
     return notes
 
 
-def _verdict(
-    best: str | None, names: Sequence[str], pairs: Sequence[dict[str, Any]]
-) -> tuple[str | None, str]:
-    if best is None:
-        return None, "No model finished."
-    beaten = {pair["worse"] for pair in pairs if pair["significant"] and pair["better"] == best}
-    if ahead := [pair["better"] for pair in pairs if pair["significant"] and pair["worse"] == best]:
-        return (
-            None,
-            f"No winner: {best} is best on validation, but behind {listing(ahead)} on test.",
-        )
-    if not (rest := [name for name in names if name not in {best, *beaten}]) and beaten:
-        return best, f"{best} is best on validation, and ahead of every other row on test."
-    return (
-        None,
-        f"No winner: {best} is best on validation, but cannot be told from {listing(rest)}.",
-    )
+def _pairs(
+    rows: Sequence[Row],
+    sums: Sequence[tuple[Array, Array] | None],
+    best: int,
+    sign: int,
+    rivals: int,
+) -> dict[int, dict[str, Any]]:
+    """By row number, the test of the best row against each that can be paired with it."""
+    if (own := sums[best]) is None:
+        return {}
+    others = {
+        k: sign * other[0]
+        for k, other in enumerate(sums)
+        if other and k != best and _test_set(rows[k]) == _test_set(rows[best])
+    }
+    found = statistics.contrasts(own[1], sign * own[0], list(others.values()), rivals)
+    return {
+        k: {
+            "better": rows[best if contrast.lead.value >= 0 else k].name,
+            "worse": rows[k if contrast.lead.value >= 0 else best].name,
+            "difference": abs(contrast.lead.value),
+            "error": contrast.lead.error,
+            "p": contrast.p,
+            "p_holm": contrast.p_holm,
+            "significant": contrast.significant,
+            "too_few": contrast.too_few,
+        }
+        for k, contrast in zip(others, found, strict=True)
+    }
+
+
+def _finding(row: Row, best: Row, pair: dict[str, Any] | None) -> Finding:
+    if row is best:
+        return "best on valid"
+    if row.role != "constant" and not row.complete:
+        return "failed"
+    return finding_of(row.name, pair) if _test_set(row) == _test_set(best) else "not tested"
 
 
 def summarise(rows: Sequence[Row], folder: Path) -> dict[str, Any]:
     first = rows[0].experiments[0]
     metric = metrics.MAIN[first.target.task]
     sign, sums = Head.sign(metric), [_group_sums(row) for row in rows]
-    described = [_describe(row, folder, own) for row, own in zip(rows, sums, strict=True)]
-    test_sets = [_test_set(row) for row in rows]
-    pairs: list[dict[str, Any]] = []
-    for a, b in combinations(range(len(rows)), 2):
-        if (own := sums[a]) and (other := sums[b]) and test_sets[a] == test_sets[b]:
-            found = statistics.estimate(own[1], own[0], other[0])
-            better, worse = (a, b) if sign * found.value >= 0 else (b, a)
-            names = {"better": rows[better].name, "worse": rows[worse].name}
-            pairs.append(
-                names | {"difference": abs(found.value), "error": found.error, "p": found.p}
-            )
-    for pair, adjusted in zip(pairs, statistics.holm([pair["p"] for pair in pairs]), strict=True):
-        pair.update(p_holm=adjusted, significant=adjusted < statistics.ALPHA)
-    scored = [row for row in described if row["role"] != "constant" and metric in row["valid"]]
-    best = (
-        max(scored, key=lambda row: sign * row["valid"][metric]["mean"])["name"] if scored else None
-    )
-    winner, verdict = _verdict(best, [row.name for row in rows], pairs)
+    described = [
+        _describe(row, folder, _interval(own, metric)) for row, own in zip(rows, sums, strict=True)
+    ]
+    validation = {
+        k: sign * np.array(row["valid"][metric]["seeds"])
+        for k, row in enumerate(described)
+        if row["role"] != "constant" and metric in row["valid"]
+    }
+    best = max(validation, key=lambda k: validation[k].mean(), default=None)
+    pairs = {}
+    if best is not None:
+        pairs = _pairs(rows, sums, best, sign, statistics.rivals(list(validation.values())))
+    for k, row in enumerate(described):
+        row["finding"] = None if best is None else _finding(rows[k], rows[best], pairs.get(k))
+    winner, sentence = verdict({row["name"]: row["finding"] for row in described})
+    monitors = {row["selected_by"] for row in described} - {None}
     groups = _test_groups(rows[0].experiments)
     return {
         "data": Path(first.config.data.source or "arrays in memory").name,
         "layout": first.dataset.layout,
         "metric": metric,
-        "selection": {"split": "valid", "metric": first.config.train.monitor},
+        "targets": list(first.target.names),
+        "selection": {"split": "valid", "metric": monitors.pop() if len(monitors) == 1 else None},
         "test_samples": len(groups),
         "test_groups": int(groups.max()) + 1,
         "seeds": len(rows[0].runs),
         "folds": first.config.data.cv_folds,
-        "best_on_validation": best,
+        "best_on_validation": None if best is None else rows[best].name,
         "winner": winner,
-        "verdict": verdict,
+        "verdict": sentence,
         "rows": described,
-        "pairs": pairs,
+        "pairs": list(pairs.values()),
         "notes": _notes(rows, int(groups.max()) + 1),
     }

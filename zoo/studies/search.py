@@ -15,14 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from zoo.errors import ZooError, require_extra, unknown
+from zoo.errors import ZooError, require_extra, unknown, warn
 from zoo.experiment import Experiment
 from zoo.layering import ModelSource, entry_name
 from zoo.options import Schema, validate
 from zoo.studies.jobs import Bar, Outcome, Task
 from zoo.studies.study import MAX_RUNS, Study
-
-log = logging.getLogger("zoo")
 
 SAMPLERS = ("tpe", "random", "grid")
 WAVE = 8
@@ -111,9 +109,7 @@ class Search:
         else:
             grid = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
             if len(grid) > trials:
-                log.warning(
-                    "The grid has %d points, and --trials allows %d of them.", len(grid), trials
-                )
+                warn(f"The grid has {len(grid)} points, and --trials allows {trials} of them.")
             self.planned = [grid[k] for k in np.random.default_rng(seed).permutation(len(grid))]
         self.budget = min(trials, len(self.planned)) if sampler == "grid" else trials
         tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=WAVE - 1, constant_liar=True)

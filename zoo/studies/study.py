@@ -1,47 +1,31 @@
 """A study's folder, its data, and the carrying out of whichever runs it still lacks."""
 
-import json
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from zoo.catalog import Catalog, default_catalog
 from zoo.data.loading import DataSource, Shelf
 from zoo.errors import ZooError
 from zoo.experiment import Experiment, prepare
-from zoo.files import PathLike, fresh, write_json, write_text
+from zoo.files import PathLike
 from zoo.layering import ModelSource
-from zoo.studies.executors import Executor, InProcess, LocalWorkers
+from zoo.studies.executors import Answer, Executor, InProcess, LocalWorkers
+from zoo.studies.folder import StudyFolder
 from zoo.studies.jobs import Bar, Outcome, Task
-from zoo.training.devices import choose_device
+from zoo.studies.notices import each_warning_once
+from zoo.training.devices import choose_device, named_device
 from zoo.training.folder import RUNS, safe_name
 
 log = logging.getLogger("zoo")
 
-FORMAT_VERSION = 1
 MAX_RUNS = 100_000
-_MARKER = "study.json"
 
 Progress = Callable[[str, Sequence[tuple[str, Outcome | None]]], None]
 """Called with a stage's title, and the name and any outcome of each of its runs."""
-
-
-class _Once(logging.Filter):
-    """Every model of a study would repeat the warnings about its data."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.seen: set[str] = set()
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        new = record.getMessage() not in self.seen
-        self.seen.add(record.getMessage())
-        return new
 
 
 class Study:
@@ -58,33 +42,35 @@ class Study:
         self.data, self.workers, self.ray, self.progress = data, workers, ray, progress
         self.catalog, self.shelf = catalog or default_catalog(), Shelf()
         self.folder, self.executed = Path(), 0
-        self._executor: Executor | None = None
+        self.inputs: set[Path] = set()
+        self._executors: dict[str, Executor] = {}
 
     @contextmanager
     def open(self) -> Iterator["Study"]:
-        log.addFilter(once := _Once())
         try:
-            yield self
+            with each_warning_once():
+                yield self
         except KeyboardInterrupt:
             log.warning("Interrupted. The same command continues the study.")
             raise
         finally:
-            log.removeFilter(once)
-            if self._executor:
-                self._executor.close()
+            for executor in reversed(self._executors.values()):
+                executor.close()
 
     def prepare(self, model: ModelSource, overrides: Mapping[str, Any]) -> Experiment:
-        return prepare(model, self.data, overrides, self.catalog, self.shelf)
+        experiment = prepare(model, self.data, overrides, self.catalog, self.shelf)
+        read = (model, experiment.config.data.source)
+        self.inputs |= {Path(path).expanduser() for path in read if isinstance(path, str | Path)}
+        return experiment
 
-    def settle_in(self, output: PathLike | None, name: str, first: Experiment) -> None:
-        """Take `output` as the folder, or else one under `runs` named after `name` and the data."""
+    def settle_in(
+        self, output: PathLike | None, name: str, first: Experiment, results: Collection[str]
+    ) -> None:
+        """Take `output` as the folder, or else one under `runs` named after `name` and the data.
+        `results` names the files that will be published."""
         name = safe_name(f"{name}-{Path(first.config.data.source or 'data').stem}")
         self.folder = Path(output).expanduser() if output else RUNS / name
-        marker = self.folder / _MARKER
-        if self.folder.is_file() or (any(self.folder.glob("[!.]*")) and not marker.exists()):
-            raise ZooError(f"{self.folder} holds something other than a study. Choose another -o.")
-        if not marker.exists():
-            write_json(marker, {"format_version": FORMAT_VERSION})
+        StudyFolder(self.folder, self.inputs).claim(results)
 
     def task(self, experiment: Experiment, seed_offset: int = 0, bar: Bar | None = None) -> Task:
         config = experiment.config
@@ -102,37 +88,35 @@ class Study:
                 self.progress(title, [(name, outcomes[task.folder]) for name, task in tasks])
 
         report()
-        answers = self._start(missing[0]).run(missing, self.shelf.datasets) if missing else ()
-        for task, error in answers:
+        for task, error in self._carry_out(missing):
             outcomes[task.folder] = task.outcome() or Outcome("failed", error=error)
             self.executed += 1
             report()
+        for _, task in tasks:
+            if (outcome := outcomes[task.folder]) and outcome.status == "done":
+                task.follow_the_data()
         return [outcomes[task.folder] or Outcome("failed") for _, task in tasks]
 
-    def _start(self, task: Task) -> Executor:
-        if self._executor is None and self.ray:
+    def _carry_out(self, tasks: Sequence[Task]) -> Iterator[Answer]:
+        for device in dict.fromkeys(task.config.train.device for task in tasks):
+            if device not in self._executors:
+                self._executors[device] = self._start(device)
+            own = [task for task in tasks if task.config.train.device == device]
+            yield from self._executors[device].run(own, self.shelf.datasets)
+
+    def _start(self, name: str) -> Executor:
+        if self.ray:
             from zoo.studies.cluster import RayWorkers
 
-            self._executor = RayWorkers(self.ray, task.config.train.device)
-        elif self._executor is None:
-            on_gpus = choose_device(task.config.train.device).type == "cuda"
-            # Other processes know only the installed plugins.
-            here = self.workers == 1 or self.catalog is not default_catalog()
-            self._executor = (
-                InProcess(self.catalog) if here else LocalWorkers(self.workers, on_gpus)
-            )
-        return self._executor
+            return RayWorkers(self.ray, name, self.workers)
+        # A GPU's runs get a process of their own, which can be replaced after a CUDA error.
+        on_gpu = (device := named_device(name)).type == "cuda"
+        if not on_gpu:
+            choose_device(name)
+        # Other processes know only the installed plugins.
+        if self.catalog is not default_catalog() or (self.workers == 1 and not on_gpu):
+            return InProcess(self.catalog)
+        return LocalWorkers(self.workers, device)
 
     def publish(self, files: Mapping[str, str]) -> None:
-        """Write the study's results. Different ones from an earlier command move to `earlier`."""
-        with FileLock(self.folder / ".lock"):
-            marker = json.loads((self.folder / _MARKER).read_bytes())
-            before = [self.folder / name for name in {*marker.get("files", ()), *files}]
-            before = [path for path in before if path.parent == self.folder and path.is_file()]
-            if any(path.read_bytes() != files.get(path.name, "").encode() for path in before):
-                earlier = fresh(self.folder / "earlier")
-                for path in before:
-                    path.rename(earlier / path.name)
-            for name, text in files.items():
-                write_text(self.folder / name, text)
-            write_json(self.folder / _MARKER, marker | {"files": list(files)})
+        StudyFolder(self.folder, self.inputs).publish(files)

@@ -21,6 +21,8 @@ from zoo.studies.search import Search, run_searches
 from zoo.studies.study import Progress, Study
 from zoo.yamlio import read_yaml
 
+_FILES = ("best.yaml", "trials.json", "report.html")
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -122,19 +124,17 @@ def tune(
     `space` maps dotted keys to lists or to `{low, high, log}`; by default it is the registry's.
     """
     overrides = as_overrides(overrides, head=head, epochs=epochs, device=device)
-    space = space if space is None or isinstance(space, Mapping) else read_yaml(Path(space))
     with Study(data, workers, ray, catalog, progress).open() as study:
+        if not (space is None or isinstance(space, Mapping)):
+            study.inputs.add(Path(space))
+            space = read_yaml(Path(space))
         search = Search(study, model_name(model), model, overrides, trials, sampler, space, prune)
-        study.settle_in(output, f"tune-{search.name}", search.base)
+        study.settle_in(output, f"tune-{search.name}", search.base, _FILES)
         run_searches(study, [search])
         best, tuning = search.best, Tuning(study.folder, _results(search, study.folder))
         if best is None or best.experiment is None or tuning.results["best"]["valid"] is None:
             raise ZooError(f"No trial gave a score. {search.trials[0].outcome.error}")
-        study.publish(
-            {
-                "best.yaml": config_text(best.experiment.config),
-                "trials.json": json.dumps(tuning.results, indent=2),
-                "report.html": _page(search, tuning),
-            }
-        )
+        config, trials_text = best.experiment.config, json.dumps(tuning.results, indent=2)
+        texts = (config_text(config), trials_text, _page(search, tuning))
+        study.publish(dict(zip(_FILES, texts, strict=True)))
     return tuning

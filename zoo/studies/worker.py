@@ -1,32 +1,40 @@
-"""A local worker process. It reads tasks from its standard input, and ends when that closes."""
+"""A local worker process. It reads tasks from its standard input, and ends with its study."""
 
 import logging
 import os
 import pickle
 import sys
 import threading
+import time
 from contextlib import suppress
-from queue import SimpleQueue
 from typing import Any
+
+import psutil
+
+
+def _end_with(study: int) -> None:
+    """Watches the process, not the pipe: on Windows, a thread that waits on standard input
+    blocks the loading of libraries such as SciPy's."""
+    with suppress(psutil.Error):
+        process = psutil.Process(study)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
+    os._exit(0)
 
 
 def main() -> None:
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # what a plugin prints must not mix with the answers
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # What a plugin reads or prints must not mix with the requests and the answers.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    threading.Thread(target=_end_with, args=[int(sys.argv[1])], daemon=True).start()
     logging.getLogger("zoo").setLevel(logging.ERROR)
 
     from zoo.catalog import default_catalog
     from zoo.config import DataConfig
     from zoo.data.loading import open_data
     from zoo.studies.jobs import perform
-
-    requests: SimpleQueue[Any] = SimpleQueue()
-
-    def listen() -> None:
-        with suppress(Exception):
-            while True:
-                requests.put(pickle.load(sys.stdin.buffer))
-        os._exit(0)  # the study is over, or has been killed
+    from zoo.studies.notices import collected_warnings
 
     class Datasets(dict[str, Any]):
         def __getitem__(self, key: str) -> Any:
@@ -34,14 +42,15 @@ def main() -> None:
                 self[key] = open_data(source, None, default_catalog())[0]
             return super().__getitem__(key)
 
-    threading.Thread(target=listen, daemon=True).start()
     datasets = Datasets()
-    while True:
-        tasks, sources = requests.get()
-        datasets.update(sources)
-        for answer in perform(tasks, datasets, default_catalog()):
-            pickle.dump(answer, answers)
-            answers.flush()
+    with collected_warnings() as messages, suppress(EOFError, BrokenPipeError):
+        while True:
+            tasks, sources = pickle.load(requests)
+            datasets.update(sources)
+            for number, error in perform(tasks, datasets, default_catalog()):
+                pickle.dump((number, error, messages), answers)
+                answers.flush()
+                messages.clear()
 
 
 if __name__ == "__main__":

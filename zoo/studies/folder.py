@@ -1,0 +1,72 @@
+"""A study's own files, and the rules that keep everything else in its folder safe."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+from filelock import FileLock
+
+from zoo import container
+from zoo.errors import ZooError
+from zoo.files import fresh, write_json, write_text
+
+FORMAT_VERSION = 1
+_MARKER = "study.json"
+
+
+class StudyFolder:
+    """`study.json` lists the results that zoo wrote. `inputs` are the paths that a study reads."""
+
+    def __init__(self, path: Path, inputs: Iterable[Path]) -> None:
+        self.path, self.inputs = path, [source for source in inputs if source.exists()]
+
+    def claim(self, names: Collection[str]) -> None:
+        """Become a study folder, unless results with these names would replace something."""
+        marked = (self.path / _MARKER).exists()
+        if self.path.is_file() or (any(self.path.glob("[!.]*")) and not marked):
+            raise ZooError(f"{self.path} holds something other than a study. Choose another -o.")
+        if marked:
+            self._check_free(names)
+        else:
+            self._record(())
+
+    def publish(self, files: Mapping[str, str]) -> None:
+        """Write the study's results. Different ones from an earlier command move to `earlier`."""
+        with FileLock(self.path / ".lock"):
+            self._check_free(files)
+            ours = [path for path in self._written() if path.is_file()]
+            before = [path for path in ours if not self._is_input(path)]
+            if any(path.read_bytes() != files.get(path.name, "").encode() for path in before):
+                earlier = fresh(self.path / "earlier")
+                for path in before:
+                    path.rename(earlier / path.name)
+            self._record({*files, *(path.name for path in ours if path.exists())})
+            for name, text in files.items():
+                write_text(self.path / name, text)
+
+    def _record(self, names: Collection[str]) -> None:
+        write_json(self.path / _MARKER, {"format_version": FORMAT_VERSION, "files": sorted(names)})
+
+    def _written(self) -> list[Path]:
+        with container.reading(self.path / _MARKER, "study file"):
+            marker = json.loads((self.path / _MARKER).read_bytes())
+            if (version := marker["format_version"]) != FORMAT_VERSION:
+                raise ZooError(
+                    f"{self.path} has study format {version!r:.20}, and this version of fusion-zoo "
+                    f"reads {FORMAT_VERSION}. Upgrade fusion-zoo, or choose another -o."
+                )
+            return [self.path / Path(name).name for name in marker.get("files", ())]
+
+    def _is_input(self, path: Path) -> bool:
+        return any(source.exists() and path.samefile(source) for source in self.inputs)
+
+    def _check_free(self, names: Collection[str]) -> None:
+        written = self._written()
+        for path in (self.path, *(self.path / name for name in names)):
+            if path.exists() and self._is_input(path):
+                raise ZooError(f"The study would write to {path}, its input. Choose another -o.")
+            if path != self.path and path.exists() and not (path in written and path.is_file()):
+                raise ZooError(
+                    f"The study would replace {path}, which zoo did not write. Move it, or choose "
+                    "another -o."
+                )
