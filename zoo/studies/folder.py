@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from zoo import container
 from zoo.errors import ZooError
-from zoo.files import fresh, write_json, write_text
+from zoo.files import fresh, require_writable, write_json, write_texts
 
 FORMAT_VERSION = 1
 _MARKER = "study.json"
@@ -25,6 +25,7 @@ class StudyFolder:
         marked = (self.path / _MARKER).exists()
         if self.path.is_file() or (any(self.path.glob("[!.]*")) and not marked):
             raise ZooError(f"{self.path} holds something other than a study. Choose another -o.")
+        require_writable(self.path)
         if marked:
             self._check_free(names)
         else:
@@ -41,8 +42,7 @@ class StudyFolder:
                 for path in before:
                     path.rename(earlier / path.name)
             self._record({*files, *(path.name for path in ours if path.exists())})
-            for name, text in files.items():
-                write_text(self.path / name, text)
+            write_texts({self.path / name: text for name, text in files.items()})
 
     def _record(self, names: Collection[str]) -> None:
         write_json(self.path / _MARKER, {"format_version": FORMAT_VERSION, "files": sorted(names)})

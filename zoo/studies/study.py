@@ -11,7 +11,7 @@ from zoo.catalog import Catalog, default_catalog
 from zoo.data.loading import DataSource, Shelf
 from zoo.errors import ZooError
 from zoo.experiment import Experiment, prepare
-from zoo.files import PathLike
+from zoo.files import PathLike, data_paths
 from zoo.layering import ModelSource
 from zoo.studies.executors import Answer, Executor, InProcess, LocalWorkers
 from zoo.studies.folder import StudyFolder
@@ -59,8 +59,9 @@ class Study:
 
     def prepare(self, model: ModelSource, overrides: Mapping[str, Any]) -> Experiment:
         experiment = prepare(model, self.data, overrides, self.catalog, self.shelf)
-        read = (model, experiment.config.data.source)
-        self.inputs |= {Path(path).expanduser() for path in read if isinstance(path, str | Path)}
+        self.inputs.update(data_paths(experiment.config.data.model_dump()))
+        if isinstance(model, str | Path):
+            self.inputs.add(Path(model).expanduser())
         return experiment
 
     def settle_in(
