@@ -321,8 +321,12 @@ DOUBLED = b")" + b"2\x86" * 45  # a tuple of two of the last one, 45 times over
             pickle.dumps({"train": {"audio": np.ones((1, 1, 1)), "labels": [10**400]}}),
             "labels must be numbers",
         ),
+        (
+            pickle.dumps({"train": {"audio": [[["x" * 10**6]], *[[[""]]] * 10**5]}}),
+            "audio must hold numbers",
+        ),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_small_pickle_cannot_take_vast_memory_or_time(content, message):
     Path("data.pkl").write_bytes(content)

@@ -47,10 +47,12 @@ def _merge_emotions(emotions: dict[str, dict[str, Any]]) -> dict[str, Any]:
         merged[split] = {key: value for copy in copies.values() for key, value in copy.items()}
         for key in merged[split].keys() & set(_MODALITIES.values()):
             for name, copy in copies.items():
-                if not np.array_equal(part[key], copy[key], equal_nan=True):
+                ours, theirs = pickled.as_array(part[key]), pickled.as_array(copy[key])
+                if not np.array_equal(ours, theirs, equal_nan=True):
                     raise ZooError(f"The {split} features under {first} and {name} differ.")
         if "label" in merged[split]:
-            merged[split]["label"] = np.stack([copy["label"] for copy in copies.values()], axis=1)
+            labels = [pickled.as_array(copy["label"]) for copy in copies.values()]
+            merged[split]["label"] = np.stack(labels, axis=1)
     return merged
 
 

@@ -1,12 +1,11 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import numpy as np
-
-from zoo.data import Dataset, Modality, Reader, Source, as_strings, split_name
+from zoo.data import Array, Dataset, Modality, Reader, Source, as_strings, split_name
 from zoo.errors import ZooError
 from zoo_plugins.datasets import benchmarks, pickled
 from zoo_plugins.datasets.accounting import ID, LABEL, TRANSCRIPT, Use, account, account_files
+from zoo_plugins.datasets.pickled import as_array
 from zoo_plugins.datasets.splits import Modalities, Parts
 
 
@@ -29,6 +28,10 @@ def _lists(source: Source) -> dict[str, Any]:
     return {"": content} if isinstance(content, list) else pickled.by_split(content)
 
 
+def _steps(stored: Any) -> Array:
+    return as_array(() if stored is None else stored)
+
+
 def _by_field(name: str, samples: list[Any], reading: benchmarks.Reading) -> dict[str, Any]:
     for row, sample in enumerate(samples):
         if not (_is_sample(sample) and len(sample) == len(samples[0])):
@@ -36,12 +39,12 @@ def _by_field(name: str, samples: list[Any], reading: benchmarks.Reading) -> dic
             raise ZooError(f"Entry {row} of {name or 'the list'} is not {form}.")
     inputs, labels, *ids = zip(*samples, strict=True)
     part: dict[str, Any] = {
-        "words": [np.asarray(sample[0]) for sample in inputs],
-        "visual": [sample[1] for sample in inputs],
-        "acoustic": [sample[2] for sample in inputs],
-        "label": [np.ravel(label) for label in labels],
+        "words": [as_array(sample[0]) for sample in inputs],
+        "visual": [_steps(sample[1]) for sample in inputs],
+        "acoustic": [_steps(sample[2]) for sample in inputs],
+        "label": [as_array(label).ravel() for label in labels],
     }
-    words = [np.ravel(sample[3 if len(sample) > 3 else 0]) for sample in inputs]
+    words = [as_array(sample[3 if len(sample) > 3 else 0]).ravel() for sample in inputs]
     if any(sample.dtype.kind in "OSU" for sample in words):
         part["word strings"] = [benchmarks.sentence(as_strings(own), reading) for own in words]
     return part | ({"id": as_strings(ids[0])} if ids else {})

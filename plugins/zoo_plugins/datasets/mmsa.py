@@ -88,7 +88,7 @@ def _classes(parts: Parts, scores: Array | None, uses: dict[str, Use]) -> Labels
 
 def _token_rows(part: dict[str, Any]) -> tuple[Array, Array]:
     """The ids [N, L] and the attention mask [N, L]."""
-    rows = np.asarray(part["text_bert"])
+    rows = pickled.as_array(part["text_bert"])
     if rows.ndim != 3 or rows.shape[1] < 2 or rows.dtype.kind not in "biuf":
         raise ZooError(
             f"text_bert must hold numbers as [samples, 3, tokens], but it holds {rows.dtype.name} "
@@ -141,7 +141,7 @@ class MMSA(Reader):
         return str(reading.setdefault("text_key", first))
 
     def _stated(self, name: str, array: Array, lengths: Any, settled: Settled, mend: bool) -> Array:
-        stated = np.asarray(lengths).ravel()
+        stated = pickled.as_array(lengths).ravel()
         self.cut += int((stated > array.shape[1]).sum())
         stated = stated.clip(max=array.shape[1])
         well_formed = array.ndim == 3 and array.size and stated.shape == array.shape[:1]

@@ -80,9 +80,23 @@ def has_splits_with(content: Any, test: Callable[[set[str]], bool]) -> bool:
     return bool(parts) and all(isinstance(p, dict) for p in parts) and test(set().union(*parts))
 
 
+def _has_text(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_has_text, value))
+    return isinstance(value, str | bytes) or (
+        isinstance(value, np.ndarray) and value.dtype.kind in "SU"
+    )
+
+
+def as_array(value: Any) -> Array:
+    """Strings in lists stay objects, so that one long string does not widen every entry."""
+    as_objects = isinstance(value, list | tuple) and _has_text(value)
+    return np.asarray(value, dtype=object if as_objects else None)
+
+
 def arrays_under(part: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, Array]:
     """The arrays that a part has, under new names: `keys` maps those to its own."""
-    return {name: np.asarray(part[key]) for name, key in keys.items() if key in part}
+    return {name: as_array(part[key]) for name, key in keys.items() if key in part}
 
 
 def write_example(folder: Path, content: Any) -> Path:

@@ -9,6 +9,7 @@ from zoo.data import Array, Dataset, Modality, Side, Source, as_strings
 from zoo.errors import ZooError, listing
 from zoo_plugins.datasets import benchmarks
 from zoo_plugins.datasets.benchmarks import Labels, videos_of
+from zoo_plugins.datasets.pickled import as_array
 
 Modalities = dict[str, Modality]
 
@@ -25,12 +26,6 @@ def _sides(modalities: Modalities, usual: Side) -> dict[str, str]:
     shown = {name: m.padding for name, m in modalities.items() if m.padding in ("front", "end")}
     other = next(iter(shown.values()), usual)
     return {name: shown.get(name, other) for name, m in modalities.items() if m.kind == "sequence"}
-
-
-def _as_array(values: Any) -> Array:
-    """Strings stay objects, so that one long string does not widen them all."""
-    has_text = isinstance(values, list | tuple) and any(isinstance(v, str | bytes) for v in values)
-    return np.asarray(values, dtype=object if has_text else None)
 
 
 class Parts:
@@ -87,7 +82,7 @@ class Parts:
 
     def column(self, key: str, missing: Any = None) -> Array | None:
         """All parts' values under `key`, or None if none has it."""
-        given = [_as_array(part[key]) if key in part else None for part in self.parts.values()]
+        given = [as_array(part[key]) if key in part else None for part in self.parts.values()]
         known = [values for values in given if values is not None and len(values)]
         if not known:
             return None

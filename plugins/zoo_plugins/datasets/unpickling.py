@@ -4,6 +4,7 @@ import pickle
 from collections import OrderedDict
 from collections.abc import Callable
 from math import prod
+from operator import index
 from types import SimpleNamespace
 from typing import IO, Any, ClassVar
 
@@ -13,6 +14,7 @@ from zoo.errors import ZooError
 from zoo.memory import require_memory
 
 _PLAIN_KINDS = "biufcSUO"
+_TEXTS, _CONTAINERS = (str, bytes), (list, tuple, dict, set, frozenset, np.ndarray)
 _DEEPEST = 50
 # A pickle may refer to one object many times. This much of that is allowed, in bytes.
 _GROWTH, _ALLOWANCE = 64, 2**24
@@ -35,7 +37,7 @@ class _Array(np.ndarray[Any, Any]):
 
     def __setstate__(self, state: Any, /) -> None:
         *version, shape, dtype, fortran, content = state
-        size = int(np.prod(shape, dtype=object))
+        size = prod(map(index, shape))
         if len(content) != size * (1 if dtype.real.hasobject else dtype.real.itemsize) or self.size:
             raise pickle.UnpicklingError("an array's content does not match its shape")
         super().__setstate__((*version, shape, dtype.real, fortran, content))
@@ -79,9 +81,9 @@ _ALLOWED: dict[tuple[str, str], Callable[..., Any] | None] = {
 
 def _unfolded_size(value: Any, known: dict[int, int], depth: int = 0) -> int:
     """About how many bytes `value` takes once each reference is replaced by a copy."""
-    if isinstance(value, str | bytes):
+    if isinstance(value, _TEXTS):
         return 8 + len(value)
-    if not isinstance(value, list | tuple | dict | set | frozenset | np.ndarray):
+    if not isinstance(value, _CONTAINERS):
         return 8
     if id(value) not in known:
         if depth > _DEEPEST:
@@ -91,7 +93,9 @@ def _unfolded_size(value: Any, known: dict[int, int], depth: int = 0) -> int:
         if isinstance(value, np.ndarray):  # an empty one can still have any number of rows
             size += prod(max(1, length) for length in value.shape) * max(1, value.itemsize)
             items = value.flat if value.dtype.hasobject else ()
-        known[id(value)] = size + sum(_unfolded_size(item, known, depth + 1) for item in items)
+        for item in items:
+            size += _unfolded_size(item, known, depth + 1)
+        known[id(value)] = size
     return known[id(value)]
 
 
