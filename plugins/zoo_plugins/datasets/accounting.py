@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Literal
 
 from zoo.data import Source
-from zoo.data.ledger import Fate, Item
 
-Use = tuple[Fate, str]
+Use = tuple[Literal["input", "role", "unused"], str]
 """A fate with its detail: the modality, the role, or the reason."""
 
 ID: Use = ("role", "id")
@@ -27,7 +27,7 @@ def account(
     names: Iterable[str],
     uses: Mapping[str, Use],
     place: str = "",
-    kind: Item = "column",
+    kind: Literal["file", "column"] = "column",
 ) -> None:
     """Enter `names`. Those without an entry in `uses` are unused."""
     alike = defaultdict(list)
