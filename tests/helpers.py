@@ -4,6 +4,7 @@ import csv
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 
 from zoo.catalog import Catalog, Plugin
+from zoo.errors import ZooWarning
 from zoo.plugins import Component, hookimpl
 from zoo.stream import Stream
 
@@ -47,6 +49,26 @@ def stream(lengths, width, steps=None):
 def read_csv(path):
     with Path(path).open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def write_table(path, columns, delimiter=","):
+    """Cells as they print, with no quoting."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    Path(path).write_text("".join(delimiter.join(map(str, row)) + "\n" for row in rows), "utf-8")
+    return str(path)
+
+
+def numbered(name, values):
+    """[N, D] → the columns name_0, name_1, ..."""
+    return {f"{name}_{k}": column for k, column in enumerate(np.transpose(values))}
+
+
+def said(function, *arguments, **options):
+    """All of zoo's warnings during a call, as one text."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        function(*arguments, **options)
+    return "\n".join(str(w.message) for w in caught if w.category is ZooWarning)
 
 
 def catalog_with(*components, package="test-package"):

@@ -244,6 +244,10 @@ def test_large_weights_go_into_a_second_file_that_follows_the_first(monkeypatch)
     model, weights = zoo.compose("df", data=data), Path("model.onnx.data")
     with monkeypatch.context() as patch:
         patch.setattr(onnx_export, "MAX_INLINE_BYTES", 0)
+        weights.write_text("mine")
+        with pytest.raises(ZooError, match="not as zoo wrote it"):
+            zoo.export(model, "model.onnx", force=True)
+        weights.unlink()
         for force in (False, True):
             assert zoo.export(model, "model.onnx", force=force)["weights"] == str(weights)
     feed = {name: data[name] for name in "ab"} | {f"{n}_lengths": np.ones(20, int) for n in "ab"}

@@ -45,14 +45,14 @@ def test_a_changed_or_added_array_beside_a_table_is_noticed(samples):
         assert zoo.load_data(source).modalities["vision"].lengths[2] == steps
 
 
-def test_a_damaged_or_unwritable_cache_costs_only_time(samples, monkeypatch, caplog):
+def test_a_damaged_or_unwritable_cache_costs_only_time(samples, monkeypatch):
     digests = zoo.load_data(layouts.mmsa(samples)).digests.tolist()
     (entry,) = Path(os.environ["ZOO_CACHE_DIR"]).iterdir()
     entry.write_bytes(entry.read_bytes()[:-9])
     assert zoo.load_data("data.pkl").digests.tolist() == digests
     monkeypatch.setenv("ZOO_CACHE_DIR", "data.pkl/cache")
-    assert zoo.load_data("data.pkl").digests.tolist() == digests
-    assert "is not cached" in caplog.text
+    with pytest.warns(zoo.ZooWarning, match="is not cached"):
+        assert zoo.load_data("data.pkl").digests.tolist() == digests
 
 
 def test_a_converted_file_is_plain_safetensors_with_raw_real_steps(samples, cli):

@@ -135,3 +135,23 @@ def test_words_and_padded_numbers_stay_text():
         0.001,
         "2027-01-02",
     ]
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        'model: {fusion: {name: lmf, rank: "2"}}\ntrain: {epochs: "40", lr: "1e-3"}',
+        "model: {fusion: {name: LMF, rank: 2.0}, head: REGRESSION}\ntrain: {epochs: 4e1, lr: 1e-3}",
+        "Model: {Fusion: {Name: Lmf, Rank: 2}}\nTRAIN: {Epochs: 40, lr: .001, Schedule: Cosine}",
+        "model: {fusion: {name: lmf, rank: 2}}\ntrain: {batch-size: 32, lr: 1e-3, monitor: MAE}",
+    ],
+)
+def test_a_config_as_people_type_it_is_the_clean_one(typed):
+    clean = config_from("model: {fusion: {name: lmf, rank: 2}}\ntrain: {epochs: 40, lr: 1e-3}")
+    assert config_from(typed) == clean
+
+
+@pytest.mark.parametrize("value", ["40.5", '"4o"', '"1.2.3"', "many"])
+def test_a_value_that_is_not_plainly_a_whole_number_is_refused(value):
+    with pytest.raises(ZooError, match=r"train\.epochs"):
+        config_from(f"model: {{fusion: lmf}}\ntrain: {{epochs: {value}}}")

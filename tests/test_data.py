@@ -1,5 +1,6 @@
 """The .npz layout, and the defaults for tasks, splits, normalisation and absence."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,12 @@ from hypothesis import strategies as st
 import zoo
 from helpers import arrays, saved
 from zoo import ZooError
+from zoo.catalog import default_catalog
 from zoo.config import DataConfig
 from zoo.data import Modality, modality, unpad
-from zoo.data.normalisation import moments
+from zoo.data.ranges import moments
 from zoo.data.splits import complete_split
+from zoo.experiment import prepare
 
 
 def test_every_form_of_a_sequence_gives_the_same_data():
@@ -145,30 +148,25 @@ def test_a_damaged_file_is_reported(position, truncate):
 def test_a_drawn_split_keeps_groups_apart_whatever_the_order_of_rows(sizes, seed):
     groups = np.repeat(np.arange(len(sizes)), sizes)
     dataset = zoo.load_data({"x": np.ones((len(groups), 1)), "group": groups})
-    split, drawn = complete_split(dataset, DataConfig(split_seed=seed))
-    assert drawn
+    split = complete_split(dataset, DataConfig(split_seed=seed))
     assert set(split) == {"train", "valid", "test"}
     assert all(len(set(split[groups == group])) == 1 for group in set(groups))
     order = np.random.default_rng(seed).permutation(len(groups))
-    assert (
-        complete_split(dataset.take(order), DataConfig(split_seed=seed))[0] == split[order]
-    ).all()
+    assert (complete_split(dataset.take(order), DataConfig(split_seed=seed)) == split[order]).all()
 
 
 def test_a_drawn_split_follows_the_split_seed_alone():
-    def codes(**overrides):
-        return zoo.compose(
-            "df", data=arrays(100, split=False), overrides=overrides
-        ).saved_split.codes
+    def split(**overrides):
+        return prepare("df", arrays(100, split=False), overrides, default_catalog()).split
 
-    assert np.bincount(codes()).tolist() == [68, 12, 20]
-    assert (codes() == codes(**{"train.seed": 5})).all()
-    assert (codes() != codes(**{"data.split_seed": 5})).any()
+    assert Counter(split()) == {"train": 68, "valid": 12, "test": 20}
+    assert (split() == split(**{"train.seed": 5})).all()
+    assert (split() != split(**{"data.split_seed": 5})).any()
 
 
 def test_a_missing_validation_split_is_cut_from_train():
     given_split = np.resize(["train", "train", "test"], 60)
-    split, _ = complete_split(zoo.load_data(arrays() | {"split": given_split}), DataConfig())
+    split = complete_split(zoo.load_data(arrays() | {"split": given_split}), DataConfig())
     assert ((split == "test") == (given_split == "test")).all()
     assert (split == "valid").sum() == 6
 

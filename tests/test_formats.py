@@ -95,3 +95,14 @@ def test_a_mutated_file_gives_a_result_or_a_clear_error(interrupted, use, origin
         except ZooError:
             refused += 1
     assert count / 3 < refused < count
+
+
+def test_a_model_of_tables_reads_them_as_its_own_release_did():
+    folder = FORMATS / "synthetic-tables-1"
+    zoo.save(zoo.load(folder / "model.safetensors"), "again.safetensors")
+    expected = [float(row["probability_7"]) for row in read_csv(folder / "predictions.csv")]
+    recorded = json.loads((folder / "metrics.json").read_text())["test"]
+    for saved in (folder / "model.safetensors", "again.safetensors"):
+        found = zoo.predict(saved, folder / "tables").scores[:, 0]
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+        assert zoo.evaluate(saved, folder / "tables") == pytest.approx(recorded, abs=1e-5)

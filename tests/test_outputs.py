@@ -116,6 +116,28 @@ def test_a_run_spares_files_of_others_and_says_so_before_it_reads_the_data(name,
     assert contents("run") == {Path("run") / name: text.encode()}
 
 
+def test_no_function_replaces_a_file_or_a_link_of_someone_elses(project):
+    model, predictions = project.model, project.model.predict("table.csv")
+    writers = {
+        "a.safetensors": lambda path: zoo.save(model, path, force=True),
+        "a.yaml": lambda path: zoo.save(model, path, force=True),
+        "a.csv": lambda path: predictions.save(path, force=True),
+        "a.onnx": lambda path: zoo.export(model, path, force=True),
+        "b.safetensors": lambda path: zoo.convert_data("table.csv", path, force=True),
+        "c.safetensors": lambda p: zoo.compress(model, "table.csv", ranks=1, output=p, force=True),
+        "report.html": lambda _: zoo.explain(model, "table.csv", output=".", force=True),
+    }
+    for name, write in writers.items():
+        Path(name).write_text(TABLE)
+        with pytest.raises(ZooError, match="not as zoo wrote it"):
+            write(name)
+        assert Path(name).read_text() == TABLE
+        Path(name).unlink()
+        Path(name).symlink_to("nowhere")
+        with pytest.raises(ZooError, match="not as zoo wrote it"):
+            write(name)
+
+
 def test_a_config_or_a_card_that_someone_has_added_to_is_kept(project):
     for name in ("config.yaml", "MODEL_CARD.md"):
         text = (path := Path("run") / name).read_text(encoding="utf-8")

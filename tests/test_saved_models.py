@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import zoo
-from helpers import arrays, catalog_with, read_csv, saved
+from helpers import arrays, catalog_with, python, read_csv, said, saved
 from zoo import ZooError
 from zoo_plugins.fusions.concat import Concat
 
@@ -82,7 +83,8 @@ def test_foreign_files_are_named_as_such():
     save_file({"weight": np.zeros(1)}, PATH)
     with pytest.raises(ZooError, match="not a checkpoint that zoo wrote"):
         zoo.load(PATH)
-    zoo.convert_data(arrays(), PATH, force=True)
+    PATH.unlink()
+    zoo.convert_data(arrays(), PATH)
     with pytest.raises(ZooError, match="is a zoo data set, but a checkpoint is needed"):
         zoo.load(PATH)
 
@@ -99,12 +101,11 @@ def test_a_wrong_width_names_the_modality_and_both_widths(model):
         model.predict(arrays(widths={"text": 5, "audio": 3, "vision": 177}))
 
 
-def test_features_from_another_extractor_are_warned_of(model, caplog):
+def test_features_from_another_extractor_are_warned_of(model):
     data = arrays(seed=3)
-    model.predict(data)
-    assert not caplog.text
-    model.predict(data | {"vision": 50 * data["vision"] + 100})
-    assert "values of vision are unlike those in training" in caplog.text
+    assert not said(model.predict, data)
+    foreign = data | {"vision": 50 * data["vision"] + 100}
+    assert "values of vision are unlike those in training" in said(model.predict, foreign)
 
 
 def test_modalities_are_matched_by_name_and_may_be_declared_absent(model):
@@ -176,3 +177,35 @@ def test_ids_stay_text_in_a_spreadsheet(model):
     formulas = ["=1+1", "+1+1", "@SUM(A1)", "-1+1", "-cmd|'x'!A0", " =1"]
     model.predict(arrays(12) | {"id": np.array(harmless + formulas)}).save("out.csv")
     assert [row["id"] for row in read_csv("out.csv")] == harmless + [f"'{f}" for f in formulas]
+
+
+def test_a_plugins_own_fault_is_not_called_a_damaged_file(monkeypatch):
+    catalog = catalog_with(("fusion", "mine", Concat), package="my-package")
+    zoo.save(zoo.compose("mine", data=arrays(), catalog=catalog), PATH)
+    monkeypatch.setattr(Concat, "__init__", lambda self, widths: widths["typo"])
+    with pytest.raises(ZooError, match="'mine' of the package my-package failed as it was built"):
+        zoo.load(PATH, catalog=catalog)
+
+
+def test_the_library_leaves_its_hosts_allocator_alone():
+    script = (
+        "import zoo, zoo.cpu; zoo.train('df', epochs=1, overrides={'data.samples': 60});"
+        "print(zoo.cpu.reuse_freed_memory.cache_info().misses)"
+    )
+    assert python("-c", script).stdout.split() == ["0"]
+
+
+def test_predictions_are_made_without_tf32(model, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    seen = []
+    model.head.register_forward_hook(
+        lambda *_: seen.append(torch.backends.cudnn.rnn.fp32_precision)
+    )
+    model.predict(arrays())
+    assert set(seen) == {"ieee"}
+
+
+def test_a_reader_that_the_user_names_is_used_and_a_configs_gives_way(model):
+    with pytest.raises(ZooError, match="as table"):
+        zoo.load_data("data.npz", reader="table")
+    assert zoo.compose(model.config, data="demo", overrides={"data.targets": None}).inputs

@@ -87,7 +87,7 @@ def test_holm():
     assert holm([]) == []
 
 
-@pytest.mark.parametrize("task", list(metrics.MAIN))
+@pytest.mark.parametrize("task", ["regression", "classification", "multilabel"])
 def test_scores_by_sample_average_to_the_main_metric(task):
     rng, target = np.random.default_rng(0), Target(task, tuple("abc"), tuple("xyz"))
     labels = (
@@ -96,5 +96,6 @@ def test_scores_by_sample_average_to_the_main_metric(task):
         else (rng.random((40, 3)) < [0, 0.2, 0.6]) * 1.0
     )
     predictions = rng.random((40, 3))
-    expected = metrics.score(target, labels, predictions)[metrics.MAIN[task]]
-    assert metrics.by_sample(target, labels, predictions).mean() == pytest.approx(expected)
+    metric = metrics.main_metric(target)
+    expected = metrics.score(target, labels, predictions)[metric]
+    assert metrics.by_sample(target, labels, predictions, metric).mean() == pytest.approx(expected)

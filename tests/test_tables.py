@@ -1,10 +1,14 @@
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import zoo
+from helpers import numbered, write_table
 from layouts import write_rows
 from zoo import ZooError
 
@@ -162,3 +166,109 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ZooError, match=r'pip install ".\[tables\]"'):
         load(CLEAN)
+
+
+def texts_table(texts, delimiter, last=True):
+    numbers = {"id": [f"s{n}" for n in range(len(texts))], "label": np.arange(len(texts)) + 0.5}
+    columns = numbers | {"text": texts} if last else {"text": texts} | numbers
+    return write_table("t.tsv" if delimiter == "\t" else "t.csv", columns, delimiter)
+
+
+@given(
+    st.lists(
+        st.sampled_from(['"so', 'be it"', '"No" he said', '5" nails', '"', "plain words"]),
+        min_size=3,
+    ),
+    st.sampled_from(",\t;"),
+    st.booleans(),
+)
+def test_stray_quotes_in_unquoted_text_swallow_no_row(texts, delimiter, last):
+    texts = ["some words", *texts, "more words"]
+    dataset = zoo.load_data(texts_table(texts, delimiter, last))
+    assert dataset.transcripts.tolist() == texts
+
+
+@given(st.lists(st.text(' ",\n\tab1', max_size=12).map(lambda text: f"I {text} do"), min_size=2))
+def test_properly_quoted_text_is_read_as_written(texts):
+    rows = [[f"s{n}", text, n + 0.5] for n, text in enumerate(texts)]
+    dataset = zoo.load_data(write_rows("t.csv", [["id", "text", "label"], *rows]))
+    assert dataset.transcripts.tolist() == texts
+
+
+def test_a_quote_that_may_hide_rows_is_refused_by_its_line():
+    text = 'id,text,label\na,so it is,1.5\nb,"open\nc,row three,2.5\nd,shut",3.5\n'
+    with pytest.raises(ZooError, match="line 3 opens a quote"):
+        load(text)
+    assert len(load(text, multiline=True)) == 2
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["1.1", "1.10", "1.2"],
+        ["007", "010", "7"],
+        ["False", "True"],
+        ["AB", "Ab", "Cd"],
+        ["1", "2", "3+"],
+        ["false", "mixed", "true"],
+        ["+", "-"],
+        ["AS", "EU", "NA"],
+        ["16777216", "16777217"],
+        ["anger", "none"],
+    ],
+)
+@pytest.mark.parametrize("mark", ["", "?", "NaN", "n/a"])
+def test_classes_keep_their_names_and_a_missing_mark_is_none(names, mark):
+    label = np.resize([*names, mark], 60)
+    source = write_table(
+        "t.csv", {"label": label} | numbered("a", np.random.default_rng(0).random((60, 2)))
+    )
+    model = zoo.compose("concat", head="classification", data=source)
+    assert sorted(model.head.target.classes) == sorted(names)
+    assert zoo.evaluate(model, source, split="all")["samples"] == (label != mark).sum()
+
+
+def test_padded_numbers_are_classes_unless_regression_is_asked_for():
+    columns = {"label": np.resize(["007", "010"], 40), "a_0": np.random.default_rng(0).random(40)}
+    source = write_table("t.csv", columns)
+    assert zoo.compose("concat", data=source).head.target.classes == ("007", "010")
+    assert zoo.compose("concat", head="regression", data=source).head.centre.item() in (7, 10)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1,200.5", "3,000", "-2"],
+        ["1.200,5", "3.000", "-2"],
+        ["1 200,5", "3 000", "−2"],
+        ["$1,200.50", "$3,000", "-$2"],
+        ["1'200.5", "3'000", "(2)"],
+        ["120050%", "300000%", "-200%"],
+    ],
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_numbers_as_people_type_them(cells, order):
+    columns = {f"a_{k}": [cell] for k, cell in list(enumerate(cells))[::order]}
+    dataset = zoo.load_data(write_table("t.csv", {"id": ["s"]} | columns, ";"))
+    assert dataset.modalities["a"].values.tolist() == [[1200.5, 3000, -2]]
+
+
+@pytest.mark.parametrize("cell", ["speaker0", "subject_1", "target", "text"])
+def test_a_row_of_data_is_never_taken_for_the_header(cell):
+    columns = {"clip": ["c1", "c2"], "who": [cell, "bo"], "a_0": [1.5, 2], "a_1": [2.5, 3]}
+    assert zoo.load_data(write_table("t.csv", columns)).modalities["a"].values.tolist() == [
+        [1.5, 2.5],
+        [2, 3],
+    ]
+
+
+@given(st.data())
+def test_a_mangled_table_gives_a_result_or_a_clear_error(data):
+    text = CLEAN
+    for _ in range(data.draw(st.integers(1, 4))):
+        place = data.draw(st.integers(0, len(text)))
+        piece = data.draw(st.sampled_from(['"', ",", "\n", "\t", "\0", "#", "", "1e999", "label"]))
+        text = text[:place] + piece + text[place + data.draw(st.integers(0, 9)) :]
+    Path("data.csv").write_text(text)
+    with suppress(ZooError):
+        assert zoo.data_info("data.csv")["samples"] <= text.count("\n") + 1

@@ -187,12 +187,12 @@ def test_a_non_finite_loss_stops_the_run_without_a_score():
     assert not {"metrics.json", "model.safetensors"} & {path.name for path in Path("run").iterdir()}
 
 
-def test_rows_without_a_label_are_left_out_and_still_predicted(caplog):
+def test_rows_without_a_label_are_left_out_and_still_predicted():
     data = arrays()
     data["label"][data["split"] == "test"] = np.nan
     data["label"][0] = np.inf
-    run = zoo.train("df", data=data, epochs=1)
-    assert "13 row(s) lack a finite label" in caplog.text
+    with pytest.warns(zoo.ZooWarning, match=r"13 row\(s\), because it lacks a finite label"):
+        run = zoo.train("df", data=data, epochs=1)
     assert (run.provenance["samples"]["train"], run.metrics["test"]) == (35, {})
     assert len(run.model.predict(data)) == 60
 

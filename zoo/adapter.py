@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from torch import nn
+from torch import Tensor, nn
 
 from zoo.config import AdapterConfig
 from zoo.interfaces import Encoder, Takes
@@ -23,7 +23,9 @@ class Adapter(nn.Module):
         elif config.pool != "auto":
             self.pooling = dict.fromkeys(encoders, config.pool)
 
-    def forward(self, streams: Streams, aligned_steps: int | None = None) -> dict[str, Stream]:
+    def forward(
+        self, streams: Streams, aligned_steps: int | None = None, words: Tensor | None = None
+    ) -> dict[str, Stream]:
         """[B, T_m, D_m] each → one step each, one T for all, or unchanged; zeros where absent"""
         if self.takes == "vectors":
             return {
@@ -31,7 +33,7 @@ class Adapter(nn.Module):
                 for name, stream in streams.items()
             }
         if self.takes == "aligned":
-            streams = align(streams, self.anchor, self.resampling, aligned_steps)
+            streams = align(streams, self.anchor, self.resampling, aligned_steps, words)
         return {name: Stream(s.zero_padded(), s.lengths) for name, s in streams.items()}
 
     def describe(self, name: str, is_vector: bool) -> str:

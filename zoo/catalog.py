@@ -56,6 +56,11 @@ class Catalog:
     def names(self, section: str) -> list[str]:
         return list(self._offers[section])
 
+    def spelling(self, section: str, name: str) -> str:
+        """The name as it is registered, if only its letter case differs."""
+        alike = [known for known in self._offers[section] if known.lower() == name.strip().lower()]
+        return alike[0] if len(alike) == 1 else name
+
     def provider(self, section: str, name: str) -> Plugin:
         return self._only(section, name)[0]
 

@@ -16,12 +16,12 @@ from zoo import container
 from zoo.budget import Budget
 from zoo.catalog import Catalog, default_catalog
 from zoo.composition import assemble
-from zoo.config import Config
-from zoo.data.splits import SavedSplit
+from zoo.config import Config, as_in_format_1
+from zoo.data.schema import FORMAT_1, DataSchema
+from zoo.data.seen import read_seen
 from zoo.errors import ZooError, require_extra
-from zoo.files import PathLike, claim, write_text
+from zoo.files import PathLike, claim, data_paths, write_text
 from zoo.model import Model
-from zoo.new_data import Input
 from zoo.options import validate
 from zoo.target import Array, Target
 from zoo.yamlio import dump_yaml
@@ -63,15 +63,14 @@ def config_text(config: Config) -> str:
 
 def save(model: Model, path: PathLike, *, force: bool = False) -> None:
     """Write a model as a `.safetensors` checkpoint, or only its filled config as `.yaml`."""
-    path = claim(path, force)
+    path = claim(path, force, data_paths(model.config.data.model_dump()))
     if path.suffix.lower() in (".yaml", ".yml"):
         write_text(path, config_text(model.config))
         return
     if path.suffix.lower() != ".safetensors":
         raise ZooError(f"Cannot tell what to write to {path}. End it in .safetensors or .yaml.")
     arrays = to_arrays(model.state_dict())
-    if model.saved_split:
-        arrays |= {f"split.{name}": array for name, array in vars(model.saved_split).items()}
+    arrays |= model.seen.arrays() if model.seen else {}
     if assets := {place: a for place, part in model.named_parts.items() if (a := part.assets())}:
         arrays["assets"] = np.frombuffer(json.dumps(assets).encode(), dtype=np.uint8)
     config = model.config.model_dump(mode="json")
@@ -80,7 +79,8 @@ def save(model: Model, path: PathLike, *, force: bool = False) -> None:
     facts = {
         "config": config,
         "modalities": {name: asdict(spec) for name, spec in model.inputs.items()},
-        "aligned": model.aligned,
+        "aligned": model.schema.aligned,
+        "readings": model.schema.readings,
         "target": asdict(model.head.target),
         "plugins": providers(model),
         "sha256": _checksum(arrays),
@@ -108,6 +108,8 @@ def _locate(saved: PathLike) -> Path:
     path = Path(saved).expanduser()
     if not path.exists():
         raise ZooError(f"{path} does not exist. Give a .safetensors file or a run folder.")
+    if path.is_dir():
+        container.run_version(path)
     if path.is_dir() and not (path / FILE_NAME).exists():
         raise ZooError(
             f"{path} holds no {FILE_NAME}. If it is an interrupted run, finish it with "
@@ -140,20 +142,26 @@ def load(saved: PathLike, *, catalog: Catalog | None = None) -> Model:
             _SCRATCH_FACTOR * stored + _SCRATCH_VALUES,
             lambda _: f"the config in {path} asks for far more than the {stored:,} values it holds",
         )
-        inputs = TypeAdapter(dict[str, Input]).validate_python(facts["modalities"])
+        first = facts["format_version"] == 1
+        schema = TypeAdapter(DataSchema).validate_python(
+            {
+                "inputs": facts["modalities"],
+                "aligned": facts["aligned"],
+                "readings": FORMAT_1 if first else facts["readings"],
+            }
+        )
         target = TypeAdapter(Target).validate_python(facts["target"])
         assets = json.loads(arrays.pop("assets").tobytes()) if "assets" in arrays else {}
         config = validate(Config, facts["config"])
         try:
-            model = assemble(config, inputs, target, catalog, budget, assets)
-            if "split.codes" in arrays:
-                digests, codes = arrays.pop("split.digests"), arrays.pop("split.codes")
-                model.saved_split = SavedSplit(digests.copy(), codes.copy())
+            model = assemble(
+                as_in_format_1(config) if first else config, schema, target, catalog, budget, assets
+            )
+            model.seen = read_seen(arrays, {name: s.width for name, s in schema.inputs.items()})
             model.load_state_dict(to_tensors(arrays))
         except (RuntimeError, MemoryError) as error:
             raise ZooError(
                 f"The weights in {path} do not fit its config. It is damaged, or a plugin has "
                 f"changed since it was saved. {' '.join(str(error).split())[:400]}"
             ) from error
-        model.aligned = facts["aligned"]
     return model.eval()

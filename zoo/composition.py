@@ -11,13 +11,13 @@ from zoo.catalog import Catalog, default_catalog
 from zoo.config import Choice, Config
 from zoo.cpu import without_denormals
 from zoo.data.loading import DataSource
-from zoo.data.splits import SavedSplit
+from zoo.data.schema import DataSchema, Input
+from zoo.data.seen import Seen
 from zoo.errors import ZooError, listing
 from zoo.experiment import Experiment, prepare
 from zoo.interfaces import Encoder, Fusion, Head, Part
 from zoo.layering import ModelSource
 from zoo.model import Model
-from zoo.new_data import Input
 from zoo.options import fill_options
 from zoo.plugins import Kind
 from zoo.target import Target
@@ -48,6 +48,11 @@ def build_part(kind: Kind, choice: Choice, arguments: tuple[Any, ...], catalog: 
         return part(*arguments, **fill_options(part, options, f"the {kind} {name}"))
     except MemoryError as error:
         raise ZooError(f"The {kind} {name!r} is too large: {error}. {part.if_too_large}") from error
+    except (TypeError, ValueError, LookupError, AttributeError, RuntimeError) as error:
+        raise ZooError(
+            f"The {kind} {name!r} of the package {catalog.provider(kind, name).package} failed as "
+            f"it was built ({type(error).__name__}: {error}). ZOO_TRACEBACK=1 shows where."
+        ) from error
 
 
 def _anchor(config: Config, inputs: Mapping[str, Input], encoders: Mapping[str, Encoder]) -> str:
@@ -59,7 +64,7 @@ def _anchor(config: Config, inputs: Mapping[str, Input], encoders: Mapping[str, 
 
 def assemble(
     config: Config,
-    inputs: Mapping[str, Input],
+    schema: DataSchema,
     target: Target,
     catalog: Catalog,
     budget: Budget,
@@ -71,6 +76,7 @@ def assemble(
         saved = (assets[place],) if place in assets else ()
         return build_part(kind, choice, arguments + saved, catalog)
 
+    inputs = schema.inputs
     with without_denormals(), seeded(config.train.seed), budget:
         encoders: dict[str, Encoder] = {}
         for name, spec in inputs.items():
@@ -90,21 +96,20 @@ def assemble(
         config = config.model_copy(
             update={"model": config.model.model_copy(update={"adapter": adapter})}
         )
-        return Model(config, inputs, encoders, fusion, head, catalog)
+        return Model(config, schema, encoders, fusion, head, catalog)
 
 
 def build(experiment: Experiment) -> Model:
     """An untrained model, with its normalisation fitted on the training split."""
     dataset, budget = experiment.dataset, Budget.for_training()
-    model = assemble(
-        experiment.config, experiment.inputs, experiment.target, experiment.catalog, budget, {}
-    )
+    config, schema = experiment.config, DataSchema.of(dataset)
+    model = assemble(config, schema, experiment.target, experiment.catalog, budget, {})
+    bounded = config.data.outliers == "bound"
     for name, normaliser in model.normaliser_of.items():
-        normaliser.fit(dataset.modalities[name], experiment.rows["train"])
+        normaliser.fit(dataset.modalities[name], experiment.rows["train"], bounded)
     with torch.no_grad():
         model.head.prepare(torch.from_numpy(experiment.labels("train")))
-    model.aligned = dataset.aligned
-    model.saved_split = SavedSplit.of(dataset, experiment.split) if experiment.drawn else None
+    model.seen = Seen.of(dataset, experiment.split)
     return model
 
 

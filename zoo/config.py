@@ -1,10 +1,11 @@
 """The schema of a config. Components validate their own options, in `zoo.options`."""
 
+from functools import reduce
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from zoo.options import Pooling, Rate, Resampling, Schema
+from zoo.options import Pooling, Rate, Resampling, Schema, validate
 from zoo.plugins import Kind
 
 Choice = dict[str, Any]
@@ -28,6 +29,15 @@ def _as_names(value: object) -> object:
 Names = Annotated[list[str], Field(min_length=1), BeforeValidator(_as_names)]
 
 
+def _lower(value: object) -> object:
+    """`MAE` is `mae`. The target in `mae.Price` keeps its letters."""
+    first, dot, rest = value.strip().partition(".") if isinstance(value, str) else ("", "", "")
+    return first.lower() + dot + rest if first.isupper() or first.istitle() else value
+
+
+Word = Annotated[str, BeforeValidator(_lower)]
+
+
 class AdapterConfig(Schema):
     pool: Literal["auto"] | Pooling | dict[str, Pooling] = Field(
         default="auto",
@@ -39,6 +49,9 @@ class AdapterConfig(Schema):
     anchor: str | None = Field(
         default=None,
         description="the modality to align to; by default `text`, else the first sequence",
+    )
+    words: bool = Field(
+        default=True, description="align to a text's words, where its tokens are parts of words"
     )
 
 
@@ -81,11 +94,17 @@ class DataConfig(Schema):
     targets: Names | None = Field(
         default=None, description="the label columns; by default the reader's"
     )
-    metrics: str | None = Field(
+    metrics: Word | None = Field(
         default=None, description="`sentiment`, `sims`, `traits` or `emotions`"
     )
     aligned: bool | None = Field(
         default=None, description="whether padded arrays share one time axis; by default detected"
+    )
+    duplicates: Literal["apart", "keep"] = Field(
+        default="apart", description="`apart` never trains on a copy of a held-out row"
+    )
+    outliers: Literal["bound", "keep"] = Field(
+        default="bound", description="`bound` limits features to about their training range"
     )
     split_seed: Seed = Field(default=0, description="seed of a drawn split")
     valid_fraction: Annotated[float, Field(gt=0, lt=1)] = Field(
@@ -130,9 +149,14 @@ class TrainConfig(Schema):
     patience: Annotated[int, Field(ge=0)] = Field(
         default=12, description="stop after this many epochs without a gain; 0 never stops early"
     )
-    monitor: str | None = Field(
+    monitor: Word | None = Field(
         default=None,
-        description="the validation score that selects the checkpoint; by default the head's",
+        description="the validation score that selects the checkpoint; "
+        "by default the head's, or the loss if a class is rare",
+    )
+    decision: Literal["auto", "plain"] = Field(
+        default="auto",
+        description="`auto` favours rare classes; `plain` always answers the likeliest",
     )
     group_by_length: Count = Field(
         default=32,
@@ -151,3 +175,20 @@ class Config(Schema):
     model: ModelConfig = ModelConfig()
     data: DataConfig = DataConfig()
     train: TrainConfig = TrainConfig()
+
+
+FORMAT_1_SETTINGS = {
+    "data.duplicates": "keep",
+    "data.outliers": "keep",
+    "train.decision": "plain",
+    "model.adapter.words": False,
+}
+"""How runs of format 1 were trained, in the keys that their configs lack."""
+
+
+def as_in_format_1(config: Config) -> Config:
+    filled = config.model_dump()
+    for key, value in FORMAT_1_SETTINGS.items():
+        *path, name = key.split(".")
+        reduce(dict.__getitem__, path, filled)[name] = value
+    return validate(Config, filled)

@@ -1,8 +1,7 @@
 """A config and its data, settled against each other: task, splits, and every default."""
 
-import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
@@ -11,35 +10,42 @@ import numpy as np
 
 from zoo.catalog import Catalog
 from zoo.config import Choice, Config, DataConfig, ModelConfig
+from zoo.data import accounts
 from zoo.data.dataset import SPLITS, Dataset
-from zoo.data.info import warnings_about
 from zoo.data.loading import DataSource, Shelf, split_source
-from zoo.data.splits import complete_split
-from zoo.errors import ZooError, listing, unknown
+from zoo.data.ranges import Ranges
+from zoo.data.schema import Input
+from zoo.data.splits import complete_split, separate
+from zoo.errors import ZooError, listing, unknown, warn
 from zoo.layering import ModelSource, as_choice, gather_config, merge
 from zoo.metrics import CONVENTIONS
-from zoo.new_data import Input
 from zoo.options import fill_options, validate
 from zoo.plugins import Kind
-from zoo.target import Array, Target, Task, find_classes, has_label, infer_task
-
-log = logging.getLogger("zoo")
+from zoo.target import (
+    Array,
+    Target,
+    Task,
+    class_names,
+    find_classes,
+    find_offsets,
+    has_label,
+    rare_shares,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """`split` [N] names each row's split, and `drawn` says whether the data lacked part of it."""
+    """`split` [N] names each row's split, and is empty for one that is left out."""
 
     config: Config
     dataset: Dataset
     target: Target
     split: Array
-    drawn: bool
     catalog: Catalog
 
     @property
     def inputs(self) -> dict[str, Input]:
-        return {name: Input(m.kind, m.width) for name, m in self.dataset.modalities.items()}
+        return {name: Input.of(m) for name, m in self.dataset.modalities.items()}
 
     @cached_property
     def rows(self) -> dict[str, Array]:
@@ -48,7 +54,7 @@ class Experiment:
         return {name: np.flatnonzero(labelled & (self.split == name)) for name in SPLITS}
 
     def labels(self, split: str) -> Array:
-        return self.target.encode(self.dataset.labels(self.target.names, self.rows[split]))
+        return self.target.encode(self.dataset.labels_for(self.target, self.rows[split]))
 
     @cached_property
     def data_hash(self) -> str:
@@ -85,20 +91,58 @@ def _find_target(dataset: Dataset, config: DataConfig, split: Array, task: Task 
             raise ZooError(
                 f"The {name} split has no labelled rows. Check the data's splits and labels."
             )
-    if missing := int((~labelled).sum()):
-        log.warning(
-            "%d row(s) lack a finite label (%s), so they are not trained on or scored.",
-            missing,
-            listing(dataset.ids[~labelled], 3),
-        )
-    columns = dataset.labels(names, labelled & ((split == "train") | (split == "valid")))
-    task = task or label_set.task or (CONVENTIONS[metrics][0] if metrics else infer_task(columns))
-    return Target(
-        task,
-        names,
-        find_classes(columns) if task == "classification" else (),
-        metrics if metrics and CONVENTIONS[metrics][0] == task else None,
+    fitted = labelled & ((split == "train") | (split == "valid"))
+    task = task or label_set.task or (CONVENTIONS[metrics][0] if metrics else None)
+    task = task or dataset.infer_task(names, fitted)
+    target = Target(
+        task, names, (), metrics if metrics and CONVENTIONS[metrics][0] == task else None
     )
+    if config.metrics and not target.metrics:
+        raise ZooError(
+            f"data.metrics is {metrics}, which scores {CONVENTIONS[config.metrics][0]}, but the "
+            f"task is {task}. Leave it out, or choose another --head."
+        )
+    if task == "classification":
+        return replace(target, classes=find_classes(dataset.labels_for(target, fitted)))
+    if task == "regression" and not target.metrics:
+        return replace(target, offsets=find_offsets(dataset.labels(names, fitted)))
+    return target
+
+
+def _target_warnings(experiment: Experiment) -> list[str]:
+    target, dataset = experiment.target, experiment.dataset
+    if target.task == "regression":
+        shift = "The labels differ too little for float32, so they are learned less their median."
+        return accounts.label_warnings(dataset, target.names) + [shift] * bool(target.offsets)
+    found = []
+    if target.task == "classification":
+        trained = experiment.labels("train")
+        for split in ("valid", "test"):
+            if len(rows := experiment.rows[split][~np.isin(experiment.labels(split), trained)]):
+                names = np.unique(class_names(dataset.labels_for(target, rows)))
+                found.append(
+                    f"{len(rows):,} {split} row(s) have a class that no training row has "
+                    f"({listing(names, 5)}), and count as errors."
+                )
+    return found
+
+
+def _report(experiment: Experiment, gone: Mapping[str, str], leaks: list[str]) -> None:
+    """Say what is left out or replaced, before any training."""
+    dataset, names, rows = experiment.dataset, experiment.target.names, experiment.rows["train"]
+    reasons = accounts.row_reasons(dataset, names, experiment.split)
+    ledger = accounts.full_ledger(dataset, names, reasons, gone)
+    ledger = [entry for entry in ledger if entry.detail != accounts.NOT_CHOSEN]  # as was asked
+    bounded = experiment.config.data.outliers == "bound"
+    ranges = {n: Ranges.of(m, rows) for n, m in dataset.modalities.items() if m.numeric and bounded}
+    for warning in (
+        *accounts.reading_warnings(dataset, ledger),
+        *leaks,
+        *accounts.value_warnings(dataset, ranges),
+        *accounts.split_warnings(dataset),
+        *_target_warnings(experiment),
+    ):
+        warn(warning)
 
 
 def _fill_encoders(model: ModelConfig, dataset: Dataset, catalog: Catalog) -> dict[str, Choice]:
@@ -145,20 +189,28 @@ def prepare(
     fusion = fill_choice("fusion", config.model.fusion, "model.fusion", catalog)
     if config.data.source is None and content is None:
         source = catalog.default("data")
-        log.warning("No data was given, so this uses the synthetic set %r.", source)
+        warn(f"No data was given, so this uses the synthetic set {source!r}.")
         config = config.model_copy(
             update={"data": config.data.model_copy(update={"source": source})}
         )
-    whole, data_config = (shelf or Shelf()).open(config.data, content, catalog)
+    # A config's reader gives way to other data, unless it is named along with that data.
+    insist = data is None or "reader" in keys or "data.reader" in overrides
+    whole, data_config = (shelf or Shelf()).open(config.data, content, catalog, insist)
     dataset = whole.with_inputs(data_config.modalities)
     _check_modality_names(config.model, list({**whole.modalities, **dataset.modalities}))
-    for warning in warnings_about(dataset):
-        log.warning("%s", warning)
 
-    split, drawn = complete_split(dataset, data_config)
+    split = complete_split(dataset, data_config)
     head = config.model.head
     task = catalog.load("head", str(head["name"])).task if "name" in head else None
     target = _find_target(dataset, data_config, split, task)
+    dataset, gone, leaks = accounts.without_giveaways(
+        dataset, target.names, np.flatnonzero(split == "train"), bool(data_config.modalities)
+    )
+    split = separate(dataset, split) if data_config.duplicates == "apart" else split
+    if config.train.decision == "auto" and config.train.monitor != "accuracy":
+        rows = has_label(dataset.labels(target.names)) & (split == "train")
+        shares = rare_shares(target, target.encode(dataset.labels_for(target, rows)))
+        target = replace(target, shares=shares)
     head = merge(as_choice(catalog.default("heads")[target.task]), head)
 
     encoders = _fill_encoders(config.model, dataset, catalog)
@@ -180,8 +232,12 @@ def prepare(
         "targets": list(target.names),
         "metrics": target.metrics,
     }
-    filled["train"]["monitor"] = config.train.monitor or catalog.load("head", head["name"]).monitor
-    experiment = Experiment(validate(Config, filled), dataset, target, split, drawn, catalog)
+    usual = catalog.load("head", head["name"]).monitor
+    # With a rare class, accuracy rewards ignoring it, and the loss keeps probabilities honest.
+    usual = "loss" if target.shares and usual == "accuracy" else usual
+    filled["train"]["monitor"] = config.train.monitor or usual
+    experiment = Experiment(validate(Config, filled), dataset, target, split, catalog)
     for name in SPLITS:
         experiment.labels(name)  # an unusable label is reported now, not after training
+    _report(experiment, gone, leaks)
     return experiment

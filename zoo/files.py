@@ -84,6 +84,7 @@ def claim(path: PathLike, force: bool, inputs: Iterable[PathLike] = ()) -> Path:
         raise ZooError(f"{path} is a folder. Give the name of a file to write.")
     require_writable(path.parent)
     spare_inputs([path], inputs)
+    spare_foreign([path])
     if path.exists() and not force:
         raise ZooError(f"{path} already exists. Choose another name, or replace it with --force.")
     return path

@@ -69,6 +69,9 @@ class Encoder(Part):
     precomputes: bool = False
     """Whether it begins with a fixed stage, `precompute`, that training need run only once."""
 
+    splits_words: ClassVar[bool] = False
+    """Whether its tokens are parts of words, which `words` then numbers."""
+
     @classmethod
     def training_defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
         """Keys of `train` that suit it with these options. The user's own settings win."""
@@ -81,6 +84,11 @@ class Encoder(Part):
     def tokenise(self, texts: Sequence[str]) -> Sequence[Sequence[int]]:
         """Token ids for each text. Called once, before training, if it reads `raw_text`."""
         raise NotImplementedError(f"{type(self).__name__} reads raw text but cannot tokenise it")
+
+    def words(self, texts: Sequence[str]) -> Sequence[Sequence[int]]:
+        """For each token of each text, the number of its word in `text.split()`, or -1 for a
+        special token. Other modalities are aligned to the words."""
+        raise NotImplementedError(f"{type(self).__name__} cannot number its words")
 
     def precompute(self, stream: Stream) -> Stream:
         """Token ids [B, T, 1] → floats [B, T, any width] that `forward` accepts in their place."""

@@ -1,23 +1,31 @@
 """One config from its layers: a registry entry, then a file, then flags, then `--set` keys."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from zoo.catalog import Catalog
-from zoo.config import Config
+from zoo.config import Config, DataConfig, ModelConfig, TrainConfig
 from zoo.errors import ZooError, listing, unknown
 from zoo.files import PathLike
-from zoo.options import validate
+from zoo.options import Schema, validate
 from zoo.yamlio import MAX_DEPTH, read_yaml
 
 Layer = dict[str, Any]
 ModelSource = PathLike | Mapping[str, Any] | Config | None
 
+_SECTIONS: dict[str, type[Schema]] = {
+    "model": ModelConfig,
+    "data": DataConfig,
+    "train": TrainConfig,
+}
+
 
 def as_choice(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return _plain_keys(value, ["name"])
     return {"name": value} if isinstance(value, str) else {} if value is None else value
 
 
@@ -30,9 +38,19 @@ def merge(base: Any, over: Any) -> Any:
     return {**base, **{key: merge(base.get(key), value) for key, value in over.items()}}
 
 
+def _plain_keys(mapping: Mapping[str, Any], known: Iterable[str]) -> Layer:
+    """With keys such as `Batch-Size` as they are known."""
+    spelt = {key: str(key).strip().lower().replace("-", "_").replace(" ", "_") for key in mapping}
+    known = set(known) - mapping.keys()
+    return {spelt[key] if spelt[key] in known else key: value for key, value in mapping.items()}
+
+
 def expand(layer: Mapping[str, Any]) -> Layer:
     """Write out the short forms, such as `fusion: lmf` and `data: mosi.pkl`."""
-    layer = {key: value for key, value in layer.items() if value is not None}
+    layer = {k: v for k, v in _plain_keys(layer, _SECTIONS).items() if v is not None}
+    for name, section in _SECTIONS.items():
+        if isinstance(layer.get(name), Mapping):
+            layer[name] = _plain_keys(layer[name], section.model_fields)
     if isinstance(layer.get("data"), str | os.PathLike):
         layer["data"] = {"source": os.fspath(layer["data"])}
     if isinstance(layer.get("model"), Mapping):
@@ -86,6 +104,24 @@ def _starting_layer(model: ModelSource, catalog: Catalog) -> Layer:
     raise unknown("model", name, sorted(catalog.names("model")), f" Or give a YAML file.{note}")
 
 
+def _respelt(layer: Layer, catalog: Catalog) -> Layer:
+    """With components named in the letter case that they are registered in."""
+
+    def respell(kind: str, choice: Any) -> Any:
+        named = isinstance(choice, Mapping) and isinstance(choice.get("name"), str)
+        return {**choice, "name": catalog.spelling(kind, choice["name"])} if named else choice
+
+    if not isinstance(layer.get("model"), Mapping):
+        return layer
+    model = dict(layer["model"])
+    for key, value in model.items():
+        if key in ("fusion", "head"):
+            model[key] = respell(key, value)
+        elif key in ("encoders", "default_encoders") and isinstance(value, Mapping):
+            model[key] = {name: respell("encoder", choice) for name, choice in value.items()}
+    return layer | {"model": model}
+
+
 def entry_name(model: ModelSource, fusion: str, catalog: Catalog) -> str | None:
     """The registry entry that a model starts from: its own name, or else its fusion's."""
     return next((str(name) for name in (model, fusion) if name in catalog.names("model")), None)
@@ -99,7 +135,10 @@ def gather_config(
     Unless `model` is itself a registry name, the entry named after the fusion lies beneath.
     `advice` overrides the registry, and nothing that the user wrote.
     """
+    if isinstance(model, str) and not Path(model).is_file():
+        model = catalog.spelling("model", catalog.spelling("fusion", model))
     layers = [_starting_layer(model, catalog), *(dotted(*item) for item in overrides.items())]
+    layers = [_respelt(layer, catalog) for layer in layers]
     merged = reduce(merge, layers)
     fusion = validate(Config, merged).model.fusion.get("name")
     if fusion is None:

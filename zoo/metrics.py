@@ -4,12 +4,15 @@ A score that is undefined, such as the correlation of a constant, is None.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from zoo.target import Array, Target, Task
 
 Scores = dict[str, float | None]
+
+_CORRECTED = ("balanced_accuracy", "f1", "f1_macro", "f1_micro")
 
 DEFINITIONS = {
     "samples": "rows scored",
@@ -109,8 +112,8 @@ def traits(y: Array, p: Array) -> Scores:
     return _errors(y, p) | {"accuracy": _accuracy(y.round(), p.round())}
 
 
-def _presence(y: Array, p: Array) -> Scores:
-    scores = _by_class(y > 0.5, p > 0.5)
+def _presence(y: Array, answers: Array) -> Scores:
+    scores = _by_class(y > 0.5, answers > 0.5)
     del scores["f1_macro"]
     return scores
 
@@ -143,35 +146,59 @@ def per_target(
 def score(target: Target, labels: Array, predictions: Array) -> Scores:
     """The task's scores, from encoded labels and predicted values or probabilities [N, K]."""
     if target.task == "classification":
-        return _by_class(labels, predictions.argmax(axis=1))
+        return _by_class(labels, target.decide(predictions))
     if target.task == "regression":
         scores_of = CONVENTIONS[target.metrics][1] if target.metrics else regression
         return per_target(scores_of, target.names, labels, predictions)
-    truth, guess = labels > 0.5, predictions > 0.5
+    truth, guess = labels > 0.5, target.decide(predictions)
     doubled, claimed = 2 * (truth & guess).sum(axis=0), truth.sum(axis=0) + guess.sum(axis=0)
     pooled: Scores = {
         "f1_micro": float(doubled.sum() / max(1, claimed.sum())),
         "f1_macro": float((doubled / claimed.clip(min=1)).mean()),
     }
-    return pooled | per_target(_presence, target.names, labels, predictions)
+    return pooled | per_target(_presence, target.names, labels, guess)
 
 
-# The score of each task that is a mean over samples, and so can be resampled and attributed.
-MAIN: dict[Task, str] = {
-    "regression": "mae",
-    "classification": "accuracy",
-    "multilabel": "balanced_accuracy",
-}
-
-
-def by_sample(target: Target, labels: Array, predictions: Array) -> Array:
-    """[N], whose mean is the task's `MAIN` score."""
+def with_best_correction(
+    target: Target, labels: Array, probabilities: Array, metric: str | None
+) -> Target:
+    """The target with the `correction` that suits validation labels. The full one is right for
+    balanced accuracy in theory, so another must lead by more than the rare rows' noise."""
+    metric = metric if metric in _CORRECTED else "balanced_accuracy"
     if target.task == "classification":
-        return np.asarray(predictions.argmax(axis=1) == labels, dtype=np.float64)
+        counts = np.bincount(labels, minlength=target.outputs)[: target.outputs]
+    else:
+        counts = np.concatenate([labels.sum(axis=0), (1 - labels).sum(axis=0)])
+    noise = np.sqrt((0.25 / counts.clip(min=0.1)).sum()) / len(counts)
+    expected = 1.0 if metric == "balanced_accuracy" else 0.5
+
+    def merit(option: Target) -> float:
+        value = score(option, labels, probabilities).get(metric) or 0.0
+        return float(value - noise * abs(option.correction - expected) * 2)
+
+    return max((replace(target, correction=c) for c in (0.0, 0.25, 0.5, 0.75, 1.0)), key=merit)
+
+
+def main_metric(target: Target) -> str:
+    """The score that is a mean over samples, and so can be resampled and attributed."""
+    if target.task == "regression":
+        return "mae"
+    plain = target.task == "classification" and not target.shares
+    return "accuracy" if plain else "balanced_accuracy"
+
+
+def by_sample(target: Target, labels: Array, predictions: Array, metric: str) -> Array:
+    """[N], whose mean is `metric`: the `main_metric` of this target, or of one like it."""
+    if target.task == "classification":
+        counts = np.bincount(labels)
+        weights = (
+            len(labels) / np.count_nonzero(counts) / counts[labels] if metric != "accuracy" else 1.0
+        )
+        return np.asarray((target.decide(predictions) == labels) * weights)
     if target.task == "regression":
         bound = 1 if target.metrics == "sims" else np.inf
         y, p = (values.astype(np.float64).clip(-bound, bound) for values in (labels, predictions))
         return np.asarray(np.abs(y - p).mean(axis=1))
     truth, share = labels > 0.5, (labels > 0.5).mean(axis=0)
     weights = 1 / np.where(truth, share, 1 - share) / (1 + (share * (1 - share) > 0))
-    return np.asarray((((predictions > 0.5) == truth) * weights).mean(axis=1))
+    return np.asarray(((target.decide(predictions) == truth) * weights).mean(axis=1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -13,16 +14,19 @@ from zoo.adapter import Adapter
 from zoo.budget import explain_out_of_memory
 from zoo.catalog import Catalog
 from zoo.config import Config
-from zoo.cpu import reuse_freed_memory, without_denormals
+from zoo.cpu import without_denormals
 from zoo.data.batching import Batcher
 from zoo.data.dataset import Dataset
 from zoo.data.loading import DataSource
 from zoo.data.modality import Modality
 from zoo.data.normalisation import Normaliser
-from zoo.data.splits import SavedSplit
+from zoo.data.schema import DataSchema
+from zoo.data.seen import DrawnSplit, Seen
 from zoo.errors import ZooError
+from zoo.files import data_paths
 from zoo.interfaces import Encoder, Fusion, Head, Part
-from zoo.new_data import Input, select_rows
+from zoo.new_data import given_options, select_rows
+from zoo.nn.precision import without_tf32
 from zoo.predictions import Predictions
 from zoo.stream import Stream, Streams
 from zoo.target import Array
@@ -37,21 +41,20 @@ def _count(module: nn.Module) -> int:
 class Model(nn.Module):
     """Made by `zoo.compose` or `zoo.load`. `config` is filled, with every default written out."""
 
-    saved_split: SavedSplit | None = None
-    aligned: bool | None = None
-    """Whether the training data was aligned, so that new padded arrays are read in the same way."""
+    seen: Seen | DrawnSplit | None = None
 
     def __init__(
         self,
         config: Config,
-        inputs: Mapping[str, Input],
+        schema: DataSchema,
         encoders: Mapping[str, Encoder],
         fusion: Fusion,
         head: Head,
         catalog: Catalog,
     ) -> None:
         super().__init__()
-        self.config, self.inputs, self.catalog = config, dict(inputs), catalog
+        self.config, self.schema, self.catalog = config, schema, catalog
+        self.inputs = inputs = schema.inputs
         # Lists rather than dicts of modules, so that a modality may have any name.
         self.normalisers = nn.ModuleList(
             Normaliser(spec.width) if spec.numeric else nn.Identity() for spec in inputs.values()
@@ -61,6 +64,11 @@ class Model(nn.Module):
         adapter = config.model.adapter
         self.adapter = Adapter(fusion.takes, adapter, encoders, str(adapter.anchor))
         self.fusion, self.head = fusion, head
+        anchor = self.adapter.anchor
+        split_words = inputs[anchor].kind == "raw_text" and encoders[anchor].splits_words
+        aligns = fusion.takes == "aligned" and adapter.words and not encoders[anchor].pools
+        self.worded = anchor if split_words and aligns and len(inputs) > 1 else None
+        """The text whose steps end in two more values: their word's number, and the count."""
 
     @property
     def named_parts(self) -> dict[str, Part]:
@@ -82,9 +90,13 @@ class Model(nn.Module):
 
     def encode(self, streams: Streams, aligned_steps: int | None = None) -> dict[str, Stream]:
         """Raw values [B, T_m, D_m] each → the fusion's inputs"""
+        streams, words = dict(streams), None
+        if name := self.worded:
+            values, lengths = streams[name]
+            streams[name], words = Stream(values[:, :, :-2], lengths), values[:, :, -2:].long()
         stages = zip(self.inputs, self.normalisers, self.encoders, strict=True)
         encoded = {name: encoder(normalise(streams[name])) for name, normalise, encoder in stages}
-        adapted: dict[str, Stream] = self.adapter(encoded, aligned_steps)
+        adapted: dict[str, Stream] = self.adapter(encoded, aligned_steps, words)
         return adapted
 
     def forward(self, streams: Streams, aligned_steps: int | None = None) -> Tensor:
@@ -105,12 +117,22 @@ class Model(nn.Module):
                 modalities[name] = Modality.from_tokens(
                     [next(tokens) if n else () for n in modality.lengths]
                 )
+                if name == self.worded:
+                    modalities[name] = self._with_words(modalities[name], texts)
+        if (name := self.worded or "") and modalities[name].values.shape[1] == 1:
+            modalities[name] = self._with_words(modalities[name], [])  # it is absent throughout
         return modalities
+
+    def _with_words(self, tokens: Modality, texts: list[str]) -> Modality:
+        numbers = self.encoder_of[self.adapter.anchor].words(texts) if texts else []
+        counts = [len(text.split()) for text in texts]
+        pairs = [(word, n) for own, n in zip(numbers, counts, strict=True) for word in own]
+        words = np.array(pairs, dtype=np.int64).reshape(-1, 2)
+        return replace(tokens, values=np.hstack([tokens.values, words]))
 
     def batcher(self, dataset: Dataset, precompute: bool = False) -> Batcher:
         """Put the data where this model is. `precompute` also runs the encoders' fixed stages,
         for data that is passed over many times."""
-        reuse_freed_memory()
         modalities = self.tokenised(dataset)
         for name, encoder in self.encoder_of.items():
             if precompute and encoder.precomputes:
@@ -118,6 +140,7 @@ class Model(nn.Module):
         return Batcher(modalities, self.adapter.anchor, self.device)
 
     def _precompute(self, name: str, tokens: Modality) -> Modality:
+        tokens, words = replace(tokens, values=tokens.values[:, :1]), tokens.values[:, 1:]
         batcher, steps = Batcher({name: tokens}, name, self.device), np.empty((0, 0), np.float32)
         with self.evaluating():
             for rows in batcher.by_length(np.arange(len(tokens)), INFERENCE_BATCH // 4):
@@ -127,13 +150,14 @@ class Model(nn.Module):
                 steps[tokens.step_numbers(rows)] = (
                     stream.values[stream.mask()[:, :, 0]].cpu().numpy()
                 )
+        steps = np.hstack([steps, words.astype(np.float32)]) if words.shape[1] else steps
         return Modality.from_steps(steps, tokens.lengths)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         was_training = self.training
         try:
-            with torch.no_grad(), without_denormals():
+            with torch.no_grad(), without_denormals(), without_tf32():
                 self.eval()
                 yield
         finally:
@@ -169,9 +193,11 @@ class Model(nn.Module):
         overrides: Mapping[str, Any] | None = None,
     ) -> Predictions:
         """Predict the rows of a file, a folder, a `Dataset` or a dict of arrays."""
-        dataset, rows, _ = select_rows(self, data, split, overrides)
+        dataset, rows, _ = select_rows(self, data, split, overrides, scoring=False)
         scores = self.head.predict(self.outputs(self.batcher(dataset), rows, batch_size))
-        return Predictions(dataset.ids[rows], scores.detach().cpu().numpy(), self.head.target)
+        target, sources = self.head.target, data_paths(given_options(data, overrides))
+        values = target.decode(scores.numpy(force=True))
+        return Predictions(dataset.ids[rows], values, target, sources)
 
     def summary(self) -> dict[str, Any]:
         """Each part's name, shapes and number of parameters."""

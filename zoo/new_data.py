@@ -1,129 +1,113 @@
 """Opening data for a model that already exists, and checking that the two fit."""
 
-import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from zoo.config import DataConfig
+from zoo.data import accounts
 from zoo.data.dataset import SPLITS, Dataset, split_name
-from zoo.data.info import non_finite_warnings
-from zoo.data.loading import DataSource, data_options, open_data, split_source
-from zoo.data.modality import InputKind, Modality
-from zoo.errors import ZooError, listing, unknown
+from zoo.data.loading import SPLIT_KEYS, DataSource, data_options, open_data, split_source
+from zoo.errors import ZooError, listing, unknown, warn
 from zoo.options import validate
 from zoo.target import Array
 
 if TYPE_CHECKING:
     from zoo.model import Model
 
-log = logging.getLogger("zoo")
+_SET_IN_TRAINING = {*SPLIT_KEYS, "outliers"}
 
 
-@dataclass(frozen=True)
-class Input:
-    """What a model expects of one modality."""
-
-    kind: InputKind
-    width: int
-
-    @property
-    def numeric(self) -> bool:
-        return self.kind in ("vector", "sequence")
-
-    def __str__(self) -> str:
-        return (
-            f"a {self.kind} of width {self.width}" if self.numeric else self.kind.replace("_", " ")
-        )
-
-    def absent(self, count: int) -> Modality:
-        values = np.zeros((0, self.width), dtype=np.float32 if self.numeric else np.int64)
-        kind = "tokens" if self.kind == "raw_text" else self.kind
-        return Modality(kind, values, np.zeros(count, dtype=np.int64))
-
-    def accept(self, name: str, modality: Modality) -> Modality:
-        if not modality.lengths.any():
-            return self.absent(len(modality))
-        one_step = self.numeric and modality.numeric and modality.lengths.max() == 1
-        if modality.width != self.width or not (modality.kind == self.kind or one_step):
-            raise ZooError(
-                f"The model takes {name} as {self}, but in this data it is "
-                f"{Input(modality.kind, modality.width)}. Extract the features in the same way "
-                "as for training."
-            )
-        return modality
+def _data_config(model: "Model", given: Mapping[str, Any], scoring: bool) -> DataConfig:
+    for key in given.keys() & (_SET_IN_TRAINING | (set() if scoring else {"targets", "metrics"})):
+        when = "in training" if key in _SET_IN_TRAINING else "to scores"
+        raise ZooError(f"data.{key} applies {when}, and would have no effect here. Leave it out.")
+    settings = model.config.data.model_dump() | {"aligned": model.schema.aligned}
+    if settings["reader"] not in model.catalog.names("dataset"):
+        settings = {key: settings[key] for key in DataConfig.model_fields} | {"reader": None}
+    return validate(DataConfig, settings | dict(given), "data")
 
 
-def _fit_inputs(model: "Model", dataset: Dataset, given: list[str]) -> Dataset:
-    for name in given:
-        if name not in model.inputs:
-            raise unknown("modality of this model:", name, model.inputs)
-    if missing := [name for name in given if name not in (*dataset.modalities, *dataset.metadata)]:
-        shared = ",".join(name for name in given if name not in missing)
-        remedy = f" To treat it as absent, pass --set data.modalities={shared}." if shared else ""
-        raise ZooError(
-            f"The model needs {listing(missing)}, but this data has "
-            f"{listing(dataset.modalities)}.{remedy}"
-        )
-    found = dataset.with_inputs(given).modalities
-    modalities = {
-        name: spec.accept(name, found[name]) if name in found else spec.absent(len(dataset))
-        for name, spec in model.inputs.items()
-    }
-    return replace(dataset, modalities=modalities)
-
-
-def _split_of(model: "Model", whole: Dataset) -> Array | None:
-    saved = model.saved_split
-    if saved is None:
-        return whole.split
-    known = [name for name in model.inputs if name in (*whole.modalities, *whole.metadata)]
-    return saved.apply(whole.with_inputs(known), bool(model.config.data.cv_folds))
+def given_options(data: DataSource, overrides: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The keys of `data` that the user has set for a saved model."""
+    keys, options = split_source(data)[0], data_options(overrides)
+    if "source" in options:
+        raise ZooError("The data is given twice. Leave data.source out, and use --data.")
+    return keys | options
 
 
 def open_for(
-    model: "Model", data: DataSource, overrides: Mapping[str, Any] | None
+    model: "Model", data: DataSource, overrides: Mapping[str, Any] | None, scoring: bool = True
 ) -> tuple[Dataset, Callable[[], Array | None]]:
-    """Read `data` as the training data was read. Also returns what finds each row's split,
-    which may take a pass over the data."""
-    keys, content = split_source(data)
-    settings = model.config.data.model_dump() | {"aligned": model.aligned}
-    if settings["reader"] not in model.catalog.names("dataset"):
-        settings = {key: settings[key] for key in DataConfig.model_fields} | {"reader": None}
-    config = validate(DataConfig, settings | keys | data_options(overrides), "data")
-    whole, _ = open_data(config, content, model.catalog)
-    dataset = _fit_inputs(model, whole, config.modalities or list(model.inputs))
-    for warning in non_finite_warnings(dataset):
-        log.warning("%s", warning)
-    for name, normaliser in model.normaliser_of.items():
-        if normaliser.looks_foreign(dataset.modalities[name]):
-            log.warning(
-                "The values of %s are unlike those in training. Are they from another extractor?",
-                name,
-            )
-    return dataset, cache(lambda: _split_of(model, whole))
+    """Read `data` by the model's schema, and say what is left out. Also returns what finds each
+    row's split, which takes a pass over the data."""
+    given, content = given_options(data, overrides), split_source(data)[1]
+    config = _data_config(model, given, scoring)
+    whole, _ = open_data(
+        config, content, model.catalog, model.schema, not scoring, "reader" in given
+    )
+    dataset = model.schema.fit(whole, config.modalities)
+    used = whole.with_inputs(config.modalities or list(model.inputs))
+    ledger = accounts.full_ledger(dataset, config.targets or ())
+    ranges = {name: normaliser.ranges for name, normaliser in model.normaliser_of.items()}
+    found = accounts.reading_warnings(dataset, ledger) + accounts.value_warnings(dataset, ranges)
+    found += [
+        f"The values of {name} are unlike those in training. Are they from another extractor?"
+        for name, normaliser in model.normaliser_of.items()
+        if normaliser.looks_foreign(dataset.modalities[name])
+    ]
+    if len(empty := dataset.ids[sum(m.lengths for m in used.modalities.values()) == 0]):
+        found.append(f"{len(empty):,} row(s) have none of the modalities ({listing(empty, 3)}).")
+    for warning in found:
+        warn(warning)
+
+    def find_split() -> Array | None:
+        if model.seen is None:
+            return dataset.split
+        return model.seen.apply(dataset, bool(config.cv_folds), config.duplicates == "apart")
+
+    return dataset, cache(find_split)
 
 
 def select_rows(
-    model: "Model", data: DataSource, split: str | None, overrides: Mapping[str, Any] | None
+    model: "Model",
+    data: DataSource,
+    split: str | None,
+    overrides: Mapping[str, Any] | None,
+    scoring: bool = True,
 ) -> tuple[Dataset, Array, str]:
     """The data, the rows of `split`, and that split's name.
 
-    By default those are the test rows, or all rows of data without splits.
+    By default those are the test rows, or all rows of new data without splits.
     """
-    dataset, find_split = open_for(model, data, overrides)
     wanted = "all" if split and split.lower() == "all" else split_name(split or "test")
     if not wanted:
         raise unknown("split", split, [*SPLITS, "all"])
-    assigned = None if wanted == "all" else find_split()
-    if wanted == "all" or (assigned is None and split is None):
-        return dataset, np.arange(len(dataset)), "all"
+    dataset, find_split = open_for(model, data, overrides, scoring)
+    everything = np.arange(len(dataset))
+    if wanted == "all" and not scoring:
+        return dataset, everything, "all"
+    assigned = find_split()
+    if assigned is None and (split is None or wanted == "all"):
+        return dataset, everything, "all"
+    fitted = np.zeros(len(dataset), bool) if assigned is None else np.isin(assigned, SPLITS[:2])
+    if wanted == "all":
+        if fitted.any():
+            warn(f"{fitted.sum():,} of these rows are training or validation rows, not test rows.")
+        return dataset, everything, "all"
+    seen = fitted & (dataset.split is None or dataset.split == "test")
+    known = (
+        f"{seen.sum():,} row(s) are the model's training or validation rows, or share a group "
+        f"with them ({listing(dataset.ids[seen], 3)}), so they are no test rows. "
+    ) * bool(wanted == "test" and seen.any())
     if assigned is None or wanted not in assigned:
         present = [] if assigned is None else sorted(set(assigned) - {""})
         raise ZooError(
-            f"This data has no {wanted} rows. Choose --split from: {listing([*present, 'all'])}."
+            f"This data has no {wanted} rows. {known}"
+            f"Choose --split from: {listing([*present, 'all'])}."
         )
+    if known:
+        warn(known.strip())
     return dataset, np.flatnonzero(assigned == wanted), wanted

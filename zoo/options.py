@@ -6,7 +6,9 @@ Annotate each with a type and a description, as in `hidden: Annotated[Width, "st
 import inspect
 import json
 import os
+import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
@@ -21,9 +23,12 @@ InputRate = Rate | Literal["auto"]
 Pooling = Literal["mean", "max", "last", "ends"]
 Resampling = Literal["mean", "nearest"]
 
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_MOST_MENDS = 100
+
 
 class Schema(BaseModel):
-    """Validated settings, with no unknown keys and no guessing between types."""
+    """Validated settings, with no unknown keys."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -46,12 +51,52 @@ def _plain(value: Any) -> Any:
     raise ZooError(f"A config holds names, numbers, lists and mappings, not {type(value)}.")
 
 
+def _as_meant(problem: Mapping[str, Any]) -> Any:
+    """A refused value in the type or letter case that was asked for, if that is plain."""
+    value, kind = problem["input"], problem["type"]
+    text = str(value).strip().lower() if isinstance(value, str | float) else ""
+    if kind in ("int_type", "float_type") and re.fullmatch(r"[-+]?[\d.]*\d(e[-+]?\d{1,2})?", text):
+        with suppress(ValueError):
+            number = float(text) if "." in text or "e" in text else int(text)
+            return int(number) if kind == "int_type" and number % 1 == 0 else number
+    if kind == "literal_error" and f"'{text}'" in problem["ctx"]["expected"]:
+        return text
+    return _TRUTHS.get(text, value) if kind == "bool_type" else value
+
+
+def _mend(values: Any, problem: Mapping[str, Any]) -> bool:
+    """Rewrite what people type, such as `"40"`, `Cosine` or `Batch-Size`, in place."""
+    holder: Any = None
+    key: Any = None
+    for step in problem["loc"]:  # a union adds steps that are no keys
+        inside = values if holder is None else holder[key]
+        places = range(len(inside)) if isinstance(inside, list) else inside
+        if isinstance(inside, dict | list) and step in places:
+            holder, key = inside, step
+    if holder is None:
+        return False
+    if problem["type"] == "extra_forbidden" or problem["loc"][-1] == "[key]":
+        plain = re.sub(r"[- ]", "_", str(key).strip().lower())
+        if isinstance(holder, dict) and plain not in holder:
+            holder[plain] = holder.pop(key)
+            return True
+        return False
+    before, holder[key] = holder[key], _as_meant({**problem, "input": holder[key]})
+    return repr(before) != repr(holder[key])
+
+
 def validate(schema: type[S], values: object, where: str = "") -> S:
     """Check plain data against a schema. An error names the key, its value and the choices."""
-    try:
-        return schema.model_validate_json(json.dumps(values, default=_plain))
-    except ValidationError as error:
-        problems = error.errors()
+    text = json.dumps(values, default=_plain)
+    for _ in range(_MOST_MENDS):
+        try:
+            return schema.model_validate_json(text)
+        except ValidationError as error:
+            problems = error.errors()
+        values = json.loads(text)
+        if not any(_mend(values, problem) for problem in problems):
+            break
+        text = json.dumps(values)
     path = problems[0]["loc"]
     if problems[0]["type"] == "extra_forbidden":
         owner: Any = schema

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,7 @@ class Predictions:
     ids: Array
     scores: Array
     target: Target
+    sources: Sequence[Path] = ()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -56,10 +57,11 @@ class Predictions:
     def values(self) -> Array:
         """Class names [N]; else numbers or 0/1 answers, [N] for one target and [N, K] for more."""
         if self.target.task == "classification":
-            return np.asarray(np.array(self.target.classes, object)[self.scores.argmax(axis=1)])
-        values = (
-            self.scores if self.target.task == "regression" else (self.scores > 0.5).astype(int)
-        )
+            return np.asarray(
+                np.array(self.target.classes, object)[self.target.decide(self.scores)]
+            )
+        regression = self.target.task == "regression"
+        values = self.scores if regression else self.target.decide(self.scores).astype(int)
         return values[:, 0] if values.shape[1] == 1 else values
 
     def columns(self) -> dict[str, Array]:
@@ -81,12 +83,14 @@ class Predictions:
         return to_csv(self.columns())
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
-        write_text(claim(path, force), self.csv())
+        write_text(claim(path, force, self.sources), self.csv())
 
 
 def read_scores(path: Path, target: Target) -> Array:
-    """The `scores` of the predictions in a CSV file that zoo wrote."""
+    """The head's predictions, from a CSV file that zoo wrote."""
     first = {"regression": 1, "classification": 2, "multilabel": 1 + target.outputs}[target.task]
     with path.open(encoding="utf-8", newline="") as file:
         rows = list(csv.reader(file))[1:]
-    return np.array([row[first : first + target.outputs] for row in rows], dtype=np.float32)
+    dtype = np.float64 if target.offsets else np.float32
+    scores = np.array([row[first : first + target.outputs] for row in rows], dtype=dtype)
+    return scores - np.array(target.offsets) if target.offsets else scores

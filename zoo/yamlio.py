@@ -80,11 +80,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
     """Read a file that holds one mapping."""
     if path.stat().st_size > MAX_BYTES:
         raise ZooError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a YAML file.")
-    content = parse_yaml(path.read_bytes(), str(path))
+    # Text pasted from a page has no-break spaces where YAML needs plain ones.
+    text = re.sub(rb"(?<=[:\n \xa0])\xc2\xa0", b" ", path.read_bytes())
+    content = parse_yaml(text, str(path))
     if not isinstance(content, dict):
         raise ZooError(f"{path} must hold a YAML mapping, with lines such as `key: value`.")
     return content
 
 
 def dump_yaml(value: object) -> str:
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**6)

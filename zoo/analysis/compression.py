@@ -69,13 +69,13 @@ def _rebuild(model: Model, name: str, compressed: Compressed, train: TrainConfig
     config = model.config.model_copy(update={"model": parts, "train": train})
     assets = {place: own for place, part in model.named_parts.items() if (own := part.assets())}
     new = assemble(
-        config, model.inputs, model.head.target, model.catalog, Budget.for_training(), assets
+        config, model.schema, model.head.target, model.catalog, Budget.for_training(), assets
     )
     kept = {
         key: value for key, value in model.state_dict().items() if not key.startswith("fusion.")
     }
     new.load_state_dict(kept | {f"fusion.{key}": value for key, value in compressed.state.items()})
-    new.aligned, new.saved_split = model.aligned, model.saved_split
+    new.seen = model.seen
     return new.to(model.device).eval()
 
 
@@ -97,11 +97,15 @@ def _fine_tune(model: Model, batcher: Batcher, train: Labelled, valid: Labelled)
     """Keeps the weights as they were unless validation improves. Returns whether it did."""
     before = {key: value.clone() for key, value in model.state_dict().items()}
     scores = score_outputs(model.head, model.outputs(batcher, valid[0]), valid[1])
-    trainer = Trainer(model, batcher, train, valid)
+    target, trainer = model.head.target, Trainer(model, batcher, train, valid)
     while not trainer.finished:
         trainer.run_epoch()
     improved = trainer.rank(trainer.best["valid"]) < trainer.rank(scores)
-    model.load_state_dict(trainer.best_weights if improved else before)
+    if improved:
+        trainer.load_best()
+    else:
+        model.load_state_dict(before)
+        model.head.target = target
     model.eval()
     return improved
 

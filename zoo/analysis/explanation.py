@@ -20,7 +20,7 @@ from zoo.reports import plots
 from zoo.reports.page import Section, render
 from zoo.reports.tables import Table
 from zoo.target import Array
-from zoo.training.evaluation import labelled_rows, open_model
+from zoo.training.evaluation import labelled_rows, open_model, scored_as
 from zoo.training.folder import RUNS, files_read
 
 EXTREMES = 5
@@ -67,7 +67,7 @@ def _attribute(probe: Probe, seed: int) -> Array:
     def worth(names: Sequence[str]) -> Array:
         given = probe.given(names)
         answer = (
-            given[probe.rows, full.argmax(axis=1)]
+            given[probe.rows, head.target.decide(full)]
             if head.task == "classification"
             else given.mean(axis=1)
         )
@@ -122,7 +122,7 @@ def _extremes(probe: Probe, values: Array) -> dict[str, Any]:
         shown = (
             (*target.classes, "unknown")[min(label, target.outputs)]
             if target.classes
-            else label.astype(float).round(3).tolist()
+            else target.decode(label).astype(float).round(3).tolist()
         )
         return {
             "id": dataset.ids[row],
@@ -203,7 +203,7 @@ def explain(
     """Explain a model on the rows that `evaluate` would score, and write a folder of results."""
     for name in _FILES if output else ():
         claim(Path(output or "") / name, force, files_read(saved, data, overrides))
-    model = open_model(saved, device)
+    model = scored_as(open_model(saved, device), data, overrides)
     dataset, rows, labels, split = labelled_rows(model, data, split, overrides)
     probe, fusion = (
         Probe(model, dataset.take(rows), labels, seed),

@@ -46,7 +46,10 @@ class Deployed(nn.Module):
                 self.model.inputs, inputs[::2], inputs[1::2], strict=True
             )
         }
-        return self.model.head.predict(self.model(streams))
+        predictions = self.model.head.predict(self.model(streams))
+        if offsets := self.model.head.target.offsets:
+            return predictions.double() + torch.tensor(offsets, dtype=torch.float64)
+        return predictions
 
 
 def _example(model: Model, batch: int, steps: int, ragged: bool = True) -> list[Tensor]:
@@ -54,6 +57,9 @@ def _example(model: Model, batch: int, steps: int, ragged: bool = True) -> list[
     generator, inputs = torch.Generator().manual_seed(steps), []
     for number, (name, spec) in enumerate(model.inputs.items()):
         size = 1 if spec.kind == "vector" else steps + number * ragged * (steps > 1)
+        if spec.kind == "raw_text":  # no longer than its tokenizer allows
+            with _quietly():
+                size = min(size, len(model.encoder_of[name].tokenise(["a " * size])[0]))
         lengths = torch.randint(1 if ragged else size, size + 1, (batch,), generator=generator)
         lengths[number + 1 : number + 2] *= not ragged
         if spec.numeric:
@@ -64,6 +70,10 @@ def _example(model: Model, batch: int, steps: int, ragged: bool = True) -> list[
             )
         else:
             values = torch.randint(5, 100, (batch, size, 1), generator=generator)
+            if name == model.worded:  # two tokens to a word, after a special one
+                numbers = ((torch.arange(size) - 1) // 2).expand(batch, -1)
+                counts = (lengths // 2).clamp(min=1)[:, None].expand(-1, size)
+                values = torch.cat([values, torch.stack([numbers, counts], dim=2)], dim=2)
         inputs += [values[:, 0].contiguous() if spec.kind == "vector" else values, lengths]
     return inputs
 

@@ -35,7 +35,7 @@ class Probe:
     def __init__(self, model: Model, dataset: Dataset, labels: Array, seed: int) -> None:
         self.model, self.dataset, self.labels = model, dataset, labels
         self.inputs, self.rows = model.tokenised(dataset), np.arange(len(dataset))
-        self.metric = metrics.MAIN[model.head.task]
+        self.metric = metrics.main_metric(model.head.target)
         rng = np.random.default_rng(seed)
         self.orders = [rng.permutation(self.rows) for _ in range(SWAPS)]
         self._by_subset: dict[frozenset[str], Array] = {}
@@ -71,7 +71,7 @@ class Probe:
 
     def scores(self, predictions: Array) -> Array:
         """[N], whose mean is `metric`."""
-        return metrics.by_sample(self.model.head.target, self.labels, predictions)
+        return metrics.by_sample(self.model.head.target, self.labels, predictions, self.metric)
 
     def fusion_inputs(self) -> Iterator[tuple[Array, Streams]]:
         """Each batch's rows, and what the fusion gets for them. Use it in `model.evaluating()`."""

@@ -24,6 +24,7 @@ from zoo.cli import (
     train,
     tune,
 )
+from zoo.cli.flags import Command
 from zoo.cpu import reuse_freed_memory
 
 app = typer.Typer(
@@ -32,17 +33,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("list")(listing.list_installed)
-app.command("show")(show.show)
-app.command("compose")(compose.compose)
-app.command("train")(train.train)
-app.command("evaluate")(evaluate.evaluate)
-app.command("predict")(predict.predict)
-app.command("compare")(compare.compare)
-app.command("tune")(tune.tune)
-app.command("explain")(explain.explain)
-app.command("compress")(compress.compress)
-app.command("export")(export.export)
+app.command("list", cls=Command)(listing.list_installed)
+app.command("show", cls=Command)(show.show)
+app.command("compose", cls=Command)(compose.compose)
+app.command("train", cls=Command)(train.train)
+app.command("evaluate", cls=Command)(evaluate.evaluate)
+app.command("predict", cls=Command)(predict.predict)
+app.command("compare", cls=Command)(compare.compare)
+app.command("tune", cls=Command)(tune.tune)
+app.command("explain", cls=Command)(explain.explain)
+app.command("compress", cls=Command)(compress.compress)
+app.command("export", cls=Command)(export.export)
 app.add_typer(data.app, name="data")
 app.add_typer(plugin.app, name="plugin")
 

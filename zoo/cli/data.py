@@ -11,6 +11,8 @@ from zoo.errors import listing
 
 app = typer.Typer(help="Describe or convert a data set.", no_args_is_help=True)
 
+_MOST_ROWS, _MOST_LABELS = 5, 20
+
 
 def _options(settings: list[str] | None) -> dict[str, Any]:
     from zoo.data.loading import data_options
@@ -78,11 +80,14 @@ def _views(facts: dict[str, Any]) -> list[RenderableType]:
             for kind, found in facts["overlaps"].items()
         },
     }
-    views += [table("", headers, rows) for headers, rows in lists.items() if rows]
+    for headers, rows in lists.items():
+        most = _MOST_LABELS if headers[0] == "label" else _MOST_ROWS
+        rest = [[f"and {len(rows) - most:,} more", *[""] * (len(headers) - 1)]] * (len(rows) > most)
+        views += [table("", headers, rows[:most] + rest)] if rows else []
     return views + [plain(f"Note: {warning}", "yellow") for warning in facts["warnings"]]
 
 
-@app.command()
+@app.command(cls=flags.Command)
 @command
 def info(
     data: flags.DataArgument, settings: flags.DataSettings = None, as_json: flags.Json = False
@@ -92,7 +97,7 @@ def info(
     return Report(facts, _views(facts))
 
 
-@app.command()
+@app.command(cls=flags.Command)
 @command
 def convert(
     data: flags.DataArgument,

@@ -5,10 +5,23 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from zoo.catalog import default_catalog
 from zoo.errors import ZooError
 from zoo.yamlio import parse_yaml
+
+
+class Command(TyperCommand):
+    """Refuses an option that is given twice, where the first would be dropped without a word."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            repeatable = option.multiple or getattr(option, "is_flag", False)
+            if given.count(option) > 1 and not (repeatable or ctx.resilient_parsing):
+                ctx.fail(f"{option.opts[-1]} is given twice, but takes one value.")
+        return super().parse_args(ctx, args)
 
 
 def names(*sections: str) -> Callable[[str], list[str]]:
@@ -83,7 +96,8 @@ Split = Annotated[
     ),
 ]
 Workers = Annotated[
-    int | None, typer.Option("--workers", help="Runs at a time; by default one a core, or 8 a GPU.")
+    int | None,
+    typer.Option("--workers", help="Runs at a time; by default one a core, or one a GPU."),
 ]
 Ray = Annotated[
     str | None, typer.Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")

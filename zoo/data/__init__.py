@@ -1,15 +1,19 @@
 """What a data set plugin needs. Nothing here imports torch."""
 
 from zoo.data.dataset import Dataset, LabelSet, as_column, as_strings, split_name
+from zoo.data.giveaways import label_copies
+from zoo.data.ledger import Fate
 from zoo.data.modality import InputKind, Modality, as_float32
+from zoo.data.names import find_names, may_name_a_label, misspelling, name_key, names_a_label
 from zoo.data.padding import Side, unpad
 from zoo.data.reader import Reader, Source
 from zoo.data.store import open_dataset, write_dataset
-from zoo.target import Array
+from zoo.target import Array, without_missing_marks
 
 __all__ = [
     "Array",
     "Dataset",
+    "Fate",
     "InputKind",
     "LabelSet",
     "Modality",
@@ -19,8 +23,15 @@ __all__ = [
     "as_column",
     "as_float32",
     "as_strings",
+    "find_names",
+    "label_copies",
+    "may_name_a_label",
+    "misspelling",
+    "name_key",
+    "names_a_label",
     "open_dataset",
     "split_name",
     "unpad",
+    "without_missing_marks",
     "write_dataset",
 ]

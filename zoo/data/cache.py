@@ -1,7 +1,6 @@
 """Keeps the latest reading of each slow source, converted, until something that it used changes."""
 
 import inspect
-import logging
 import os
 from hashlib import sha256
 from pathlib import Path
@@ -13,9 +12,7 @@ from zoo import container
 from zoo.data import store
 from zoo.data.dataset import Dataset
 from zoo.data.reader import Reader, Source, stamp
-from zoo.errors import ZooError
-
-log = logging.getLogger("zoo")
+from zoo.errors import ZooError, warn
 
 
 def entry_for(source: Source) -> Path:
@@ -44,6 +41,6 @@ def remember(source: Source, reader: Reader, dataset: Dataset, /, **settings: An
     try:
         store.write_dataset(dataset, entry, {"stamps": source.stamps, **settings})
     except OSError as error:
-        log.warning("%s is not cached (%s). ZOO_CACHE_DIR moves the cache.", source, error)
+        warn(f"{source} is not cached ({error}). ZOO_CACHE_DIR moves the cache.")
         return dataset
     return store.open_dataset(entry)

@@ -1,5 +1,6 @@
 """A data set in memory, as every reader returns it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,8 +11,9 @@ import numpy as np
 
 from zoo.data.ledger import Entry
 from zoo.data.modality import Modality
+from zoo.data.sketches import find_copies
 from zoo.errors import ZooError, listing, unknown
-from zoo.target import Array, Task, is_text
+from zoo.target import Array, Target, Task, infer_task, is_text, without_missing_marks
 
 SPLITS = ("train", "valid", "test")
 MAX_MODALITIES = 64
@@ -25,6 +27,9 @@ _SPLIT_NAMES = {name: name for name in ("", *SPLITS)} | {
     "development": "valid",
     "testing": "test",
 }
+_FILE_NAME = re.compile(r"(.*[/\\].*|\S+)\.[A-Za-z]\w{1,6}")
+_PADDED = re.compile(r"0\d+")
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
 
 
 def split_name(spelling: str) -> str | None:
@@ -65,7 +70,9 @@ class Dataset:
     """`columns` holds labels and metadata, [N] each. The first of `label_sets` is the default.
 
     `split` holds `train`, `valid`, `test`, or nothing for an unused row. `dropped` pairs the id
-    of each sample that the reader left out with the reason.
+    of each sample that the reader left out with the reason. `spellings` holds columns of numbers
+    as they were typed, where that matters for the names of classes. Loading fills `ledger` and
+    `readings` from the `Source`.
     """
 
     modalities: Mapping[str, Modality]
@@ -79,7 +86,9 @@ class Dataset:
     dropped: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
     ledger: Sequence[Entry] = ()
-    reading: Mapping[str, Any] = field(default_factory=dict)
+    readings: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    spellings: Mapping[str, Array] = field(default_factory=dict)
+    selected_from: "Dataset | None" = None
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.modalities) <= MAX_MODALITIES:
@@ -117,6 +126,11 @@ class Dataset:
         return len(next(iter(self.modalities.values())))
 
     @property
+    def whole(self) -> "Dataset":
+        """The data set with all the modalities that were read."""
+        return self.selected_from.whole if self.selected_from else self
+
+    @property
     def metadata(self) -> list[str]:
         """The columns that are no labels."""
         labels = {name for label_set in self.label_sets for name in label_set.columns}
@@ -130,13 +144,37 @@ class Dataset:
             return None
         return bool(((lengths == 0) | (lengths == lengths.max(axis=0))).all())
 
-    def labels(self, names: Sequence[str], rows: Array | slice = slice(None)) -> dict[str, Array]:
+    def labels(
+        self, names: Sequence[str], rows: Array | slice = slice(None), as_typed: bool = False
+    ) -> dict[str, Array]:
+        """Columns as labels, in which marks such as `?` are empty. A single one may be given
+        `as_typed`, so that `007` and `7` stay two classes."""
         if not self.columns:
             raise ZooError(f"The data has no labels ({listing(names)}), or uses them as input.")
         for name in names:
             if name not in self.columns:
                 raise unknown("target", name, self.columns, " An input cannot be a target too.")
-        return {name: self.columns[name][rows] for name in names}
+            if name not in self._labels:
+                self._labels[name] = without_missing_marks(self.columns[name])
+        if as_typed and len(names) == 1 and names[0] in self.spellings:
+            return {names[0]: self.spellings[names[0]][rows]}
+        return {name: self._labels[name][rows] for name in names}
+
+    def labels_for(self, target: Target, rows: Array | slice = slice(None)) -> dict[str, Array]:
+        """The columns that `target` encodes."""
+        return self.labels(target.names, rows, as_typed=target.task == "classification")
+
+    @cached_property
+    def _labels(self) -> dict[str, Array]:
+        return {}
+
+    def infer_task(self, names: Sequence[str], rows: Array) -> Task:
+        """From the labels of `rows`. Numbers typed as `007` are names."""
+        typed = next(iter(self.labels(names, rows, as_typed=True).values()))
+        padded = is_text(typed) and any(_PADDED.fullmatch(name) for name in set(typed))
+        return (
+            "classification" if padded and len(names) == 1 else infer_task(self.labels(names, rows))
+        )
 
     def label_set(
         self, targets: Sequence[str] | None, metrics: str | None, task: Task | None = None
@@ -159,7 +197,8 @@ class Dataset:
         if names is None or list(names) == list(self.modalities):
             return self
         if (key := tuple(names)) not in self._selections:
-            self._selections[key] = replace(self, modalities={n: self._input(n) for n in names})
+            chosen = {name: self._input(name) for name in names}
+            self._selections[key] = replace(self, modalities=chosen, selected_from=self)
         return self._selections[key]
 
     @cached_property
@@ -172,11 +211,16 @@ class Dataset:
         if name not in self.metadata:
             raise unknown("modality", name, [*self.modalities, *self.metadata])
         column = self.columns[name]
-        return (
-            Modality.from_texts(column)
-            if is_text(column)
-            else Modality.from_vectors(column[:, None])
-        )
+        if not is_text(column):
+            return Modality.from_vectors(column[:, None])
+        cells = column[column != ""][:200]
+        for pattern, what, remedy in (
+            (_FILE_NAME, "names of files", f"read them with data.features.{name}={name}"),
+            (_NUMBER, "numbers among other cells", "correct the cells that are no numbers"),
+        ):
+            if sum(bool(pattern.fullmatch(cell)) for cell in cells) > 0.8 * len(cells):
+                raise ZooError(f"The column {name} holds {what}, not words. In a table, {remedy}.")
+        return Modality.from_texts(column)
 
     def take(self, rows: Array) -> "Dataset":
         """The data set of the given row numbers."""
@@ -188,7 +232,14 @@ class Dataset:
             split=None if self.split is None else self.split[rows],
             groups=None if self.groups is None else self.groups[rows],
             transcripts=None if self.transcripts is None else self.transcripts[rows],
+            spellings={name: column[rows] for name, column in self.spellings.items()},
+            selected_from=None,
         )
+
+    @cached_property
+    def copies(self) -> Array:
+        """[N]: the first row with each row's inputs, also if they were rounded differently."""
+        return find_copies(self.modalities)
 
     @cached_property
     def digests(self) -> Array:

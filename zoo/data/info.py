@@ -1,17 +1,19 @@
 """What a data set holds, and what is wrong with it."""
 
 from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from zoo.data import accounts
 from zoo.data.dataset import SPLITS, Dataset
-from zoo.data.ledger import left_out
 from zoo.data.loading import DataSource, load_data
 from zoo.data.modality import Modality
-from zoo.data.splits import overlaps
-from zoo.errors import ZooError, listing
-from zoo.target import Array, class_names, has_label, infer_task, is_text
+from zoo.data.ranges import Ranges
+from zoo.data.splits import overlaps, shared_rows
+from zoo.errors import ZooError
+from zoo.target import class_names, has_label, is_text
 
 _MAX_COUNTED_VALUES = 12
 
@@ -30,16 +32,19 @@ def _modality(modality: Modality) -> dict[str, Any]:
             "max": int(lengths.max()),
         },
         "padding": modality.padding,
+        "columns": list(modality.columns),
         "absent": int((modality.lengths == 0).sum()),
         "non_finite": modality.non_finite,
     }
 
 
-def _distribution(column: Array) -> dict[str, Any]:
-    known = column[has_label({"": column})]
+def _distribution(dataset: Dataset, name: str) -> dict[str, Any]:
+    column = dataset.labels([name])[name]
+    known = column[labelled := has_label({name: column})]
     summary: dict[str, Any] = {"missing": len(column) - len(known)}
     if is_text(known) or len(np.unique(known)) <= _MAX_COUNTED_VALUES:
-        return summary | {"counts": dict(Counter(class_names({"": known})[np.argsort(known)]))}
+        names = class_names(dataset.labels([name], labelled, as_typed=True))
+        return summary | {"counts": dict(Counter(names[np.argsort(known)]))}
     known = known.astype(np.float64)
     spread = {"min": known.min(), "mean": known.mean(), "std": known.std(), "max": known.max()}
     counts, edges = np.histogram(known, bins=10)
@@ -52,7 +57,7 @@ def _tasks(dataset: Dataset) -> list[dict[str, Any]]:
     for label_set in dataset.label_sets:
         known = has_label(dataset.labels(label_set.columns))
         try:
-            task = label_set.task or infer_task(dataset.labels(label_set.columns, known))
+            task = label_set.task or dataset.infer_task(label_set.columns, known)
         except ZooError:
             task = None
         tasks.append(
@@ -61,51 +66,44 @@ def _tasks(dataset: Dataset) -> list[dict[str, Any]]:
     return tasks
 
 
-def non_finite_warnings(dataset: Dataset) -> list[str]:
-    return [
-        f"{name} has {modality.non_finite:,} non-finite value(s). Each becomes the training mean."
-        for name, modality in dataset.modalities.items()
-        if modality.non_finite
-    ]
-
-
-def warnings_about(dataset: Dataset) -> list[str]:
-    """What a user should know before trusting a score on this data."""
-    found = [*dataset.notes, *left_out(dataset.ledger), *non_finite_warnings(dataset)]
-    if dataset.dropped:
-        found.append(f"{len(dataset.dropped):,} sample(s) were dropped; `zoo data info` says why.")
-    if dataset.split is not None and (unused := int((dataset.split == "").sum())):
-        found.append(f"{unused:,} row(s) have no split, so they are not trained on or scored.")
-    if repeated := [sample for sample, count in Counter(dataset.ids).items() if count > 1]:
-        found.append(f"{len(repeated):,} id(s) occur more than once ({listing(repeated, 3)}).")
-    for what, keys in (("id", dataset.ids), ("group", dataset.groups)):
-        if shared := overlaps(keys, dataset.split):
-            found.append(
-                f"{len(shared):,} {what}(s) occur in more than one split ({listing(shared, 3)}), "
-                "which may flatter the scores."
-            )
-    return found
-
-
 def data_info(data: DataSource, **options: Any) -> dict[str, Any]:
     """Describe a data set. `options` are those of `load_data`."""
-    dataset = load_data(data, **options)
-    split = Counter(() if dataset.split is None else dataset.split)
+    dataset, split = load_data(data, **options), None
+    targets = dataset.label_sets[0].columns if dataset.label_sets else ()
+    rows = np.arange(len(dataset))
+    if dataset.split is not None:
+        apart = options.get("duplicates") != "keep"
+        split = np.where(apart & shared_rows(dataset, dataset.split), "", dataset.split)
+        rows = rows[split == "train"]
+    asked = bool(options.get("modalities"))
+    dataset, gone, leaks = accounts.without_giveaways(dataset, targets, rows, asked)
+    reasons = accounts.row_reasons(dataset, targets, split)
+    ledger = accounts.full_ledger(dataset, targets, reasons, gone)
+    ranges = {name: Ranges.of(m, rows) for name, m in dataset.modalities.items() if m.numeric}
+    warnings = [
+        *accounts.reading_warnings(dataset, ledger),
+        *leaks,
+        *accounts.value_warnings(dataset, {} if options.get("outliers") == "keep" else ranges),
+        *accounts.label_warnings(dataset, targets),
+        *accounts.split_warnings(dataset),
+    ]
+    sizes = Counter(() if dataset.split is None else dataset.split)
     labels = dict.fromkeys(name for label_set in dataset.label_sets for name in label_set.columns)
     return {
         "layout": dataset.layout,
         "samples": len(dataset),
-        "splits": {name: split[name] for name in SPLITS if split[name]},
+        "splits": {name: sizes[name] for name in SPLITS if sizes[name]},
         "groups": None if dataset.groups is None else len(set(dataset.groups) - {""}),
         "aligned": dataset.aligned,
         "modalities": {name: _modality(modality) for name, modality in dataset.modalities.items()},
         "tasks": _tasks(dataset),
-        "labels": {name: _distribution(dataset.columns[name]) for name in labels},
+        "labels": {name: _distribution(dataset, name) for name in labels},
         "metadata": dataset.metadata,
         "dropped": [{"id": sample, "reason": reason} for sample, reason in dataset.dropped],
         "overlaps": {
             "ids": overlaps(dataset.ids, dataset.split),
             "groups": overlaps(dataset.groups, dataset.split),
         },
-        "warnings": warnings_about(dataset),
+        "ledger": [asdict(entry) | {"names": list(entry.names)} for entry in ledger],
+        "warnings": warnings,
     }

@@ -28,6 +28,14 @@ class Entry:
     place: str = ""
 
 
+def merged(ledger: Iterable[Entry]) -> list[Entry]:
+    """One entry for all that share a fate."""
+    alike: dict[tuple[Item, Fate, str, str], list[str]] = defaultdict(list)
+    for entry in ledger:
+        alike[entry.kind, entry.fate, entry.detail, entry.place] += entry.names
+    return [Entry(key[0], tuple(names), *key[1:]) for key, names in alike.items()]
+
+
 def left_out(ledger: Iterable[Entry]) -> list[str]:
     """A few lines on all that is not used, however much that is."""
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)

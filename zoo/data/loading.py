@@ -1,10 +1,10 @@
 """From what the user gave as data to a `Dataset`, through whichever reader recognises it."""
 
 import json
-import logging
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from copy import deepcopy
+from dataclasses import asdict, replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,17 @@ from zoo.catalog import Catalog, default_catalog
 from zoo.config import DataConfig
 from zoo.data import cache
 from zoo.data.dataset import Dataset
+from zoo.data.ledger import Entry, merged
 from zoo.data.reader import Reader, Source
-from zoo.errors import ZooError, listing, unknown
+from zoo.data.schema import DataSchema
+from zoo.errors import ZooError, listing, unknown, warn
 from zoo.files import PathLike
 from zoo.layering import dotted, merge
 from zoo.options import fill_options, options_schema, validate
 
-log = logging.getLogger("zoo")
-
 DataSource = PathLike | Mapping[str, Any] | Dataset
 
-_SPLIT_KEYS = {"split_seed", "valid_fraction", "test_fraction", "cv_folds", "cv_fold"}
+SPLIT_KEYS = {"split_seed", "valid_fraction", "test_fraction", "cv_folds", "cv_fold"}
 
 
 def split_source(data: DataSource | None) -> tuple[dict[str, Any], Any]:
@@ -53,7 +53,7 @@ def _readers(catalog: Catalog) -> dict[str, type[Reader]]:
         try:
             readers[name] = catalog.load("dataset", name)
         except ZooError as error:
-            log.warning("%s", error)
+            warn(str(error))
     return readers
 
 
@@ -67,7 +67,10 @@ def _describe(source: Source) -> str:
     return f"a file that starts with {source.head[:16]!r}" if source.head else "an empty file"
 
 
-def _recognise(source: Source, preferred: str | None, catalog: Catalog) -> str:
+def _recognise(source: Source, preferred: str | None, insist: bool, catalog: Catalog) -> str:
+    if preferred and insist:
+        catalog.load("dataset", preferred)
+        return preferred
     if preferred in catalog.names("dataset") and catalog.load("dataset", preferred).recognises(
         source
     ):
@@ -79,7 +82,7 @@ def _recognise(source: Source, preferred: str | None, catalog: Catalog) -> str:
         except ZooError as error:
             failures.append(str(error))
         except Exception as error:
-            log.warning("The data set plugin %s failed on %s: %r", name, source, error)
+            warn(f"The data set plugin {name} failed on {source}: {error!r}")
     if len(claims) > 1:
         raise ZooError(
             f"{source} could be read as {listing(claims)}. Choose with --set data.reader=NAME."
@@ -111,64 +114,120 @@ def _options(config: DataConfig, name: str, catalog: Catalog) -> dict[str, Any]:
     return fill_options(catalog.load("dataset", name), options, "data")
 
 
-def _recall(source: Source, config: DataConfig, catalog: Catalog) -> tuple[Dataset, str] | None:
+def _asked(source: Source, schema: DataSchema | None) -> str:
+    """What a saved model asks of the reading."""
+    return json.dumps(schema and [asdict(schema), source.every_row])
+
+
+def _recall(
+    source: Source, config: DataConfig, schema: DataSchema | None, catalog: Catalog
+) -> tuple[Dataset, str] | None:
     if not (found := cache.recall(source)):
         return None
     dataset, origin = found
-    name = origin["reader"]
+    name, own = origin["reader"], DataSchema.of(dataset)
+    # The training data itself need not be read again by the schema that came from it.
+    as_in_training = (
+        schema is not None
+        and origin["schema"] == _asked(source, None)
+        and schema.readings == own.readings
+        and schema.padding(name).items() <= own.padding(name).items()
+        and not (source.every_row and dataset.dropped)
+    )
     same = (
         name in catalog.names("dataset")
         and config.reader in (name, origin["preferred"])
-        and config.aligned in (origin["aligned"], dataset.aligned)
+        and config.aligned in (origin["aligned"], own.aligned)
         and (config.aligned is not None or origin["aligned"] is None)
         and json.dumps(_options(config, name, catalog)) == origin["options"]
+        and (as_in_training or origin["schema"] == _asked(source, schema))
     )
     return (dataset, name) if same else None
 
 
-def _read(source: Source, config: DataConfig, name: str, catalog: Catalog) -> Dataset:
+def _passed_over(source: Source) -> list[Entry]:
+    """What a source folder holds besides the files that its reader has accounted for."""
+    said = {Path(n).parts[0] for e in source.ledger if e.kind == "file" for n in e.names if n}
+    inside = sorted(source.path.glob("[!.]*")) if said and source.path.is_dir() else []
+    rest = tuple(path.name for path in inside if path.name not in said)
+    return [Entry("file", rest, "unused", "the reader has no use for it")] if rest else []
+
+
+def _reading(schema: DataSchema | None, reader: str | None) -> dict[str, Any]:
+    readings = schema.readings if schema else {}
+    return deepcopy(readings.get(str(reader), readings.get("*", {})))
+
+
+def _read(
+    source: Source, config: DataConfig, schema: DataSchema | None, name: str, catalog: Catalog
+) -> Dataset:
     options = _options(config, name, catalog)
     reader: Reader = catalog.load("dataset", name)(**options)
+    source.padding, source.reading = schema.padding(name) if schema else {}, _reading(schema, name)
     try:
         dataset = reader.read(source)
     except ZooError as error:
         raise ZooError(f"Cannot read {source} as {name}. {error}") from error
-    except (ValueError, TypeError, LookupError, AttributeError) as error:
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        MemoryError,
+    ) as error:
         raise ZooError(
-            f"{source} looks like the {name} layout, but its content does not fit "
-            f"({type(error).__name__}: {error}). See `zoo show {name}` for what is expected."
+            f"The reader {name}, of the package {catalog.provider('dataset', name).package}, "
+            f"failed on {source} ({type(error).__name__}: {error}). Either its content does not "
+            f"fit what `zoo show {name}` describes, or the reader has a fault."
         ) from error
+    decided = {name: json.loads(json.dumps(source.reading))}
     dataset = replace(
-        dataset, layout=dataset.layout or name, ledger=[*dataset.ledger, *source.ledger]
+        dataset,
+        layout=dataset.layout or name,
+        ledger=merged([*dataset.ledger, *source.ledger, *_passed_over(source)]),
+        readings=dataset.readings or decided,
     )
     if not (reader.slow and source.stamps):
         return dataset
     settings = {"reader": name, "preferred": config.reader, "aligned": config.aligned}
-    return cache.remember(source, reader, dataset, options=json.dumps(options), **settings)
+    settings |= {"options": json.dumps(options), "schema": _asked(source, schema)}
+    return cache.remember(source, reader, dataset, **settings)
 
 
-def open_data(config: DataConfig, content: Any, catalog: Catalog) -> tuple[Dataset, DataConfig]:
-    """Read all of a source, and fill in its absolute path, its reader and that one's options."""
+def open_data(
+    config: DataConfig,
+    content: Any,
+    catalog: Catalog,
+    schema: DataSchema | None = None,
+    every_row: bool = False,
+    insist: bool = True,
+) -> tuple[Dataset, DataConfig]:
+    """Read all of a source, by a saved model's `schema` if there is one. Also fills in its
+    absolute path, its reader and that one's options. `every_row` is as in `Source`. Unless
+    `insist`, another reader stands in for one that does not recognise the source."""
     if isinstance(content, Dataset):
         return content, config
     location = config.source
     if content is not None:
         source = Source(content=content, aligned=config.aligned)
-        name = _recognise(source, config.reader, catalog)
-        dataset = _read(source, config, name, catalog)
+        source.every_row, source.reading = every_row, _reading(schema, config.reader)
+        name = _recognise(source, config.reader, insist, catalog)
+        dataset = _read(source, config, schema, name, catalog)
     elif location is None:
         raise ZooError("No data is given. Pass --data with a file or a folder.")
     elif location in catalog.names("dataset") and catalog.load("dataset", location).generated:
         name = location
-        dataset = _read(Source(), config, name, catalog)
+        dataset = _read(Source(), config, schema, name, catalog)
     elif location and (path := Path(location).expanduser()).exists():
         source = Source(path.resolve(), aligned=config.aligned)
-        location = str(source.path)
-        if cached := _recall(source, config, catalog):
+        source.every_row, source.reading = every_row, _reading(schema, config.reader)
+        location, cached = str(source.path), _recall(source, config, schema, catalog)
+        if cached and not (insist and config.reader not in (None, cached[1])):
             dataset, name = cached
         else:
-            name = _recognise(source, config.reader, catalog)
-            dataset = _read(source, config, name, catalog)
+            name = _recognise(source, config.reader, insist, catalog)
+            dataset = _read(source, config, schema, name, catalog)
     else:
         path = Path(location).expanduser()
         nearby = [str(p) for p in sorted(path.parent.glob("[!.]*"))[:500]]
@@ -182,19 +241,22 @@ def open_data(config: DataConfig, content: Any, catalog: Catalog) -> tuple[Datas
 class Shelf:
     """Holds each source once, for the many experiments of a study."""
 
-    def __init__(self) -> None:
+    def __init__(self, schema: DataSchema | None = None) -> None:
+        self.schema = schema
         self.datasets: dict[str, Dataset] = {}
         self._filled: dict[str, DataConfig] = {}
 
     @staticmethod
     def key(config: DataConfig) -> str:
-        return config.model_dump_json(exclude={*_SPLIT_KEYS, "modalities", "targets", "metrics"})
+        return config.model_dump_json(
+            exclude={*SPLIT_KEYS, "duplicates", "outliers", "modalities", "targets", "metrics"}
+        )
 
     def open(
-        self, config: DataConfig, content: Any, catalog: Catalog
+        self, config: DataConfig, content: Any, catalog: Catalog, insist: bool
     ) -> tuple[Dataset, DataConfig]:
         if (key := self.key(config)) not in self._filled:
-            dataset, filled = open_data(config, content, catalog)
+            dataset, filled = open_data(config, content, catalog, self.schema, insist=insist)
             self._filled[key] = self._filled[self.key(filled)] = filled
             self.datasets.setdefault(self.key(filled), dataset)
         filled = self._filled[key]
@@ -212,7 +274,7 @@ def load_data(data: DataSource, *, catalog: Catalog | None = None, **options: An
     """
     keys, content = split_source(data)
     config = validate(DataConfig, keys | options, "data")
-    for key in config.model_fields_set & _SPLIT_KEYS:
+    for key in config.model_fields_set & SPLIT_KEYS:
         raise ZooError(f"data.{key} applies when training draws a split. Set it there.")
     dataset, _ = open_data(config, content, catalog or default_catalog())
     if config.targets or config.metrics:

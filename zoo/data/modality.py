@@ -30,13 +30,15 @@ class Modality:
     """`values` holds float32 [steps, D], token ids [steps, 1], or one string for each step.
 
     `lengths` [N] gives each sample's number of steps, 0 where it lacks the modality.
-    `padding` records the side on which the source was padded.
+    `padding` records the side on which the source was padded, and `columns` any names of its D
+    features, by which new data is matched.
     """
 
     kind: InputKind
     values: Array
     lengths: Array
     padding: str = "none"
+    columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.lengths.ndim != 1 or self.lengths.min(initial=0) < 0:
@@ -50,6 +52,8 @@ class Modality:
             raise ZooError(f"A sample has more than {MAX_STEPS:,} steps, which is the limit.")
         if self.kind != "raw_text" and (self.values.ndim != 2 or not self.values.shape[1]):
             raise ZooError(f"Expected steps by features, but the shape is {self.values.shape}.")
+        if self.columns and len(self.columns) != self.width:
+            raise ZooError(f"There are {len(self.columns)} names for {self.width} features.")
 
     @classmethod
     def from_vectors(cls, vectors: Any, present: Array | None = None) -> "Modality":
@@ -100,6 +104,7 @@ class Modality:
             np.concatenate([piece.values for piece in filled]),
             np.concatenate([piece.lengths for piece in pieces]),
             "both" if len(sides) > 1 else next(iter(sides), "none"),
+            filled[0].columns,
         )
 
     def __len__(self) -> int:
@@ -131,11 +136,21 @@ class Modality:
         values = self.values.take(self.step_numbers(rows), axis=0)
         return replace(self, values=values, lengths=self.lengths[rows])
 
-    def blocks(self, rows: Array) -> Iterator[Array]:
-        """The steps of `rows`, a few megabytes at a time."""
+    def parts(self, rows: Array) -> Iterator["Modality"]:
+        """The samples of `rows`, a few megabytes at a time."""
         block = np.cumsum(self.lengths[rows]) * self.width // _BLOCK_VALUES
-        for part in np.split(rows, np.flatnonzero(np.diff(block)) + 1):
-            yield self.take(part).values
+        return map(self.take, np.split(rows, np.flatnonzero(np.diff(block)) + 1))
+
+    def blocks(self, rows: Array) -> Iterator[Array]:
+        """The steps of those parts."""
+        return (part.values for part in self.parts(rows))
+
+    @cached_property
+    def zero_edges(self) -> bool:
+        """Whether a sequence begins or ends with a step of zeros."""
+        rows = self.lengths > 0
+        edges = (self.starts[rows], self.starts[rows] + self.lengths[rows] - 1)
+        return self.kind == "sequence" and not all(self.values[e].any(axis=1).all() for e in edges)
 
     @cached_property
     def non_finite(self) -> int:

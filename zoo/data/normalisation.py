@@ -1,48 +1,58 @@
 """Standardising features by the statistics of the training split."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from zoo.data.modality import Modality
+from zoo.data.ranges import LARGEST, Ranges, moments
 from zoo.stream import Stream
 from zoo.target import Array
 
-
-def moments(modality: Modality, rows: Array) -> tuple[Array, Array]:
-    """Each column's mean and standard deviation over the real, finite steps, in float64.
-    The deviation of a constant column is exactly 0."""
-    count, mean, squares = np.zeros((3, modality.width))
-    for block in modality.blocks(rows):
-        finite = np.isfinite(block)
-        values, added = np.where(finite, block, 0).astype(np.float64), finite.sum(axis=0)
-        block_mean = values.sum(axis=0) / np.maximum(added, 1)
-        shift, share = block_mean - mean, added / np.maximum(count + added, 1)
-        values -= block_mean
-        values *= finite
-        squares += np.einsum("td,td->d", values, values) + shift**2 * count * share
-        mean, count = mean + shift * share, count + added
-    return mean, np.sqrt(squares / np.maximum(count, 1))
+_BOUNDS = {"low": -LARGEST, "high": LARGEST, "floor": -LARGEST, "ceiling": LARGEST}
 
 
 class Normaliser(nn.Module):
+    """Its bounds are those of `Ranges`."""
+
     mean: Tensor
     scale: Tensor
+    low: Tensor
+    high: Tensor
+    floor: Tensor
+    ceiling: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("scale", torch.ones(width))
+        for name, value in {"mean": 0.0, "scale": 1.0, **_BOUNDS}.items():
+            self.register_buffer(name, torch.full((width,), value))
 
-    def fit(self, modality: Modality, rows: Array) -> None:
-        mean, deviation = moments(modality, rows)
-        self.mean.copy_(torch.from_numpy(mean))
-        self.scale.copy_(torch.from_numpy(np.where(deviation > 1e-37, deviation, 1)))
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *more: Any) -> None:
+        for name, value in _BOUNDS.items():  # format 1 has no bounds
+            state_dict.setdefault(prefix + name, torch.full_like(self.mean, value))
+        super()._load_from_state_dict(state_dict, prefix, *more)
+
+    @property
+    def ranges(self) -> Ranges:
+        return Ranges(*(self.get_buffer(name).numpy(force=True) for name in _BOUNDS))
+
+    def fit(self, modality: Modality, rows: Array, bounded: bool = True) -> None:
+        ranges = Ranges.of(modality, rows) if bounded else Ranges.unbounded(modality.width)
+        mean, deviation = moments(modality, rows, ranges)
+        found = {"mean": mean, "scale": np.where(deviation > 1e-37, deviation, 1), **vars(ranges)}
+        for name, values in found.items():
+            self.get_buffer(name).copy_(torch.from_numpy(values))
 
     def forward(self, stream: Stream) -> Stream:
-        """[B, T, D] → [B, T, D]. Padding and non-finite values become 0, the training mean."""
-        standard = (stream.values - self.mean) * (stream.mask() / self.scale)
-        return Stream(standard.nan_to_num(0.0, 0.0, 0.0), stream.lengths)
+        """[B, T, D] → [B, T, D]. Padding and missing values become 0, the training mean."""
+        limited = stream.values.clamp(self.floor, self.ceiling)
+        standard = limited.clamp(self.low, self.high).sub_(self.mean).div_(self.scale)
+        # In place and as floats, since a CPU is several times slower with a boolean mask.
+        measured = limited.detach().clone() if limited.requires_grad else limited
+        measured.eq_(stream.values).mul_(stream.mask())
+        return Stream(standard.mul_(measured).nan_to_num_(0.0, 0.0, 0.0), stream.lengths)
 
     def looks_foreign(self, modality: Modality) -> bool:
         """Whether most columns lie far from training, as another extractor's features do."""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from zoo.data.modality import Modality, as_float32
-from zoo.errors import ZooError
+from zoo.errors import ZooError, listing, warn
 from zoo.target import Array
 
 Side = Literal["end", "front", "both"]
@@ -14,6 +14,7 @@ Side = Literal["end", "front", "both"]
 _OPPOSITE: dict[Side, Side] = {"end": "front", "front": "end", "both": "both"}
 # Aligned modalities may differ by this many zero rows: unknown words, or special tokens.
 _SLACK = 2
+_CONVINCING_SAMPLES = 8
 _BLOCK_VALUES = 2**22
 
 
@@ -33,7 +34,25 @@ def _detect_side(used: list[Array], usual: Side) -> Side:
     return _OPPOSITE[usual] if there > max(3 * here, sum(map(len, present))) else usual
 
 
-def _stated_span(name: str, used: Array, lengths: Array, side: Side | None) -> Array:
+def _saved_side(used: Mapping[str, Array], saved: Mapping[str, str], usual: Side) -> Side:
+    """The training data's side, unless many samples clearly have their zeros on the other."""
+    sides = (side for side in _OPPOSITE for name in used if saved[name] == side)
+    side = usual if usual == "both" else next(sides, usual)
+    if side == "both" and "none" in (saved[name] for name in used):
+        side = usual
+    if used and (found := _detect_side(list(used.values()), side)) != side:
+        # A few samples may well begin or end with real zeros, such as unknown words.
+        many = min(map(len, used.values())) >= _CONVINCING_SAMPLES
+        side, expected = found if many else side, side
+        warn(
+            f"The zeros of {listing(used)} are at the {found}, where the model expects padding at "
+            f"the {expected}. They are read as {'padding' if many else 'real steps'}; giving the "
+            "lengths settles it."
+        )
+    return side
+
+
+def _stated_span(name: str, used: Array, lengths: Array, side: Side | None, usual: str) -> Array:
     if lengths.shape == used.shape and lengths.dtype == bool:
         return lengths
     count, steps = used.shape
@@ -45,8 +64,12 @@ def _stated_span(name: str, used: Array, lengths: Array, side: Side | None) -> A
             f"but they run from {lengths.min()} to {lengths.max()}."
         )
     span: Array = np.arange(steps) < lengths[:, None]
-    only_fits_front = (used & ~span).any() and not (used & ~span[:, ::-1]).any()
-    return span[:, ::-1] if side == "front" or (side is None and only_fits_front) else span
+    spans = {"end": span, "front": span[:, ::-1]}
+    if side is None:
+        side = "front" if usual == "front" else "end"
+        fits = {where: not (used & ~real).any() for where, real in spans.items()}
+        side = _OPPOSITE[side] if fits[_OPPOSITE[side]] and not fits[side] else side
+    return spans.get(side, span)
 
 
 def _look_aligned(spans: Mapping[str, Array]) -> bool:
@@ -75,12 +98,13 @@ def unpad(
     side: Side | None = None,
     usual: Side = "end",
     aligned: bool | None = None,
-    saved: Mapping[str, Side] | None = None,
+    saved: Mapping[str, str] | None = None,
 ) -> dict[str, Modality]:
     """Turn padded [N, T, D] arrays into modalities. `lengths` holds counts [N] or masks [N, T].
 
     Without them, an all-zero sequence is absent, and zero rows on the padded side are padding.
-    That side is `side` if given, and else the layout's `usual` one unless the zeros say otherwise.
+    That side is `side` if given, or else the one `saved` from training, which `Source.padding`
+    holds. Otherwise it is the layout's `usual` one, unless the zeros say otherwise.
     Aligned arrays share one span for each sample, since an unknown word is a zero row too. They
     count as aligned if they have one T and their spans mostly agree.
     """
@@ -92,9 +116,11 @@ def unpad(
                 f"but it holds {array.dtype.name} with shape {array.shape}."
             )
     used = {name: np.asarray(array.any(axis=2)) for name, array in arrays.items()}
-    spans = {name: _stated_span(name, used[name], stated[name], side) for name in stated}
+    saved = saved or {}
+    spans = {n: _stated_span(n, used[n], stated[n], side, saved.get(n, "end")) for n in stated}
     inferred = [name for name in arrays if name not in stated]
-    side = side or next((saved[name] for name in inferred if saved and name in saved), None)
+    if side is None and saved:
+        side = _saved_side({name: used[name] for name in inferred if name in saved}, saved, usual)
     side = side or _detect_side([used[name] for name in inferred], usual)
     spans |= {name: _span(used[name], side) for name in inferred}
     one_axis = len({span.shape for span in spans.values()}) == 1

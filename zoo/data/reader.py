@@ -8,7 +8,6 @@ from typing import Any, ClassVar, TypeVar, cast
 
 from zoo.data.dataset import Dataset
 from zoo.data.ledger import Entry, Fate, Item
-from zoo.data.padding import Side
 from zoo.errors import ZooError
 
 T = TypeVar("T")
@@ -26,8 +25,10 @@ def stamp(path: Path) -> list[int] | None:
 class Source:
     """What the user gave as data: a file or a folder (`path`), or an object (`content`).
 
-    `aligned` is the config's `data.aligned`, to pass on to `unpad`. A reader that has looked
-    inside may set `description`, for the message in case no reader claims it.
+    `aligned` and `padding` are to be passed on to `unpad`. In `reading`, a reader keeps whatever
+    it has guessed, as plain JSON values; for a saved model, it finds the training data's there.
+    If `every_row` is set, it keeps even rows that are useless for training. A reader that has
+    looked inside may set `description`, for the message in case no reader claims the source.
     """
 
     def __init__(
@@ -35,8 +36,9 @@ class Source:
     ) -> None:
         self._path, self.content, self.aligned = path, content, aligned
         self.description = ""
-        self.padding: Mapping[str, Side] = {}
+        self.padding: Mapping[str, str] = {}
         self.reading: dict[str, Any] = {}
+        self.every_row = False
         self.ledger: list[Entry] = []
         self.stamps: dict[str, list[int] | None] = {}
         self._parsed: dict[object, Any] = {}

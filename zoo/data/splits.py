@@ -1,21 +1,26 @@
-"""Drawing the splits that a data set lacks, and recognising them later. Labels play no part."""
-
-from dataclasses import dataclass
+"""Drawing the splits that a data set lacks, and keeping them apart. Labels play no part."""
 
 import numpy as np
 
 from zoo.config import DataConfig
 from zoo.data.dataset import SPLITS, Dataset
+from zoo.data.sketches import linked
 from zoo.errors import ZooError
 from zoo.target import Array
 
 
-def units(dataset: Dataset) -> Array:
-    """[N] numbers of the units that stay on one side: groups, or else rows with one id."""
-    keys = "id " + dataset.ids
-    if dataset.groups is not None:
-        keys = np.where(dataset.groups == "", keys, "group " + dataset.groups)
-    return np.unique(keys, return_inverse=True)[1]
+def units(dataset: Dataset, copies_apart: bool = True) -> Array:
+    """[N] numbers of the units that stay on one side: groups, or else rows with one id and
+    their copies."""
+    groups = np.full(len(dataset), "", object) if dataset.groups is None else dataset.groups
+    keys = np.where(groups == "", "id " + dataset.ids, "group " + groups)
+    names, owners = np.unique(keys, return_inverse=True)
+    if not copies_apart or (groups != "").all():
+        return owners
+    # Copies do not link groups, since a chain of them could join all into one.
+    firsts = dataset.whole.copies
+    free = (groups == "") & (groups[firsts] == "")
+    return np.asarray(linked(len(names), owners[free], owners[firsts[free]])[owners])
 
 
 def _hold_out(owners: Array, fraction: float, spare: int, rng: np.random.Generator) -> Array:
@@ -52,14 +57,26 @@ def _fold_numbers(owners: Array, folds: int, rng: np.random.Generator) -> Array:
     return np.asarray(numbers[inverse])
 
 
-def complete_split(dataset: Dataset, config: DataConfig) -> tuple[Array, bool]:
-    """Each row's split [N], and whether any of it had to be drawn."""
-    if dataset.split is not None and "valid" in dataset.split and not config.cv_folds:
-        return dataset.split, False
+def shared_rows(dataset: Dataset, split: Array) -> Array:
+    """[N], true for the rows that have a copy in a later one of train, valid and test."""
+    ranks = np.select([split == name for name in SPLITS], range(3), default=-1)
+    latest = np.full(len(dataset), -1)
+    np.maximum.at(latest, dataset.copies, ranks)
+    return np.asarray((ranks >= 0) & (ranks < latest[dataset.copies]))
+
+
+def complete_split(dataset: Dataset, config: DataConfig) -> Array:
+    """Each row's split [N], drawn where the data has none. `separate` finishes it."""
     split = (
         np.full(len(dataset), "train", object) if dataset.split is None else dataset.split.copy()
     )
-    owners, rng = units(dataset), np.random.default_rng(config.split_seed)
+    apart = config.duplicates == "apart"
+    if "valid" in split and not config.cv_folds:
+        # Validation rows that only repeat the test rows are as good as none.
+        if not (apart and shared_rows(dataset.whole, split)[split == "valid"].all()):
+            return split
+        split[split == "valid"] = ""
+    owners, rng = units(dataset, apart), np.random.default_rng(config.split_seed)
     if config.cv_folds:
         if config.cv_fold >= config.cv_folds:
             raise ZooError(f"data.cv_fold counts from 0, so it must be below {config.cv_folds}.")
@@ -69,7 +86,19 @@ def complete_split(dataset: Dataset, config: DataConfig) -> tuple[Array, bool]:
         split[_hold_out(owners, config.test_fraction, 2, rng)] = "test"
     if len(train := np.flatnonzero(split == "train")):
         split[train[_hold_out(owners[train], config.valid_fraction, 1, rng)]] = "valid"
-    return split, True
+    return split
+
+
+def separate(dataset: Dataset, split: Array) -> Array:
+    """The split without the rows whose copies are held out. The test rows stay as they are."""
+    kept = np.where(shared_rows(dataset, split), "", split)
+    for name in ("train", "valid"):
+        if name in split and name not in kept:
+            raise ZooError(
+                f"Every {name} row has a copy among the held-out rows, so a score would say "
+                "nothing of new data. Split the data anew, or pass --set data.duplicates=keep."
+            )
+    return kept
 
 
 def overlaps(keys: Array | None, split: Array | None) -> dict[str, list[str]]:
@@ -80,35 +109,3 @@ def overlaps(keys: Array | None, split: Array | None) -> dict[str, list[str]]:
     train, valid, test = members.values()
     shared = sorted(train & valid | train & test | valid & test)
     return {key: [name for name in SPLITS if key in members[name]] for key in shared}
-
-
-@dataclass(frozen=True, eq=False)
-class SavedSplit:
-    """A drawn split, as each sample's digest and its index in `SPLITS` (3 for none)."""
-
-    digests: Array
-    codes: Array
-
-    @classmethod
-    def of(cls, dataset: Dataset, split: Array) -> "SavedSplit":
-        codes = np.select([split == name for name in SPLITS], range(3), default=3)
-        return cls(dataset.digests, codes.astype(np.uint8))
-
-    def apply(self, dataset: Dataset, cross_validated: bool) -> Array | None:
-        """The split of `dataset`, if it is the data that this one was drawn on, even reordered,
-        cut or extended. Added rows count as test. For other data, its own split or None."""
-        if dataset.split is not None and "valid" in dataset.split and not cross_validated:
-            return dataset.split
-        names = np.array([*SPLITS, ""], dtype=object)
-        saved = names[self.codes]
-        if not np.array_equal(dataset.digests, self.digests):
-            # Of identical samples, the one nearest to training decides.
-            order = np.lexsort((self.codes, self.digests))
-            nearest = order[np.searchsorted(self.digests[order], dataset.digests) % len(order)]
-            known = self.digests[nearest] == dataset.digests
-            if known.sum() < min(len(dataset), len(order)) / 2:
-                return dataset.split
-            saved = np.where(known, saved[nearest], "test")
-        if dataset.split is None or cross_validated:
-            return saved
-        return np.where((dataset.split == "train") & (saved == "valid"), saved, dataset.split)

@@ -22,6 +22,7 @@ def write_dataset(dataset: Dataset, path: Path, origin: Mapping[str, Any] | None
     """`origin` is for the cache, which notes there what the data was read from."""
     arrays: dict[str, Array] = {f"columns/{name}": c for name, c in dataset.columns.items()}
     arrays |= {name: values for name in _TEXTS if (values := getattr(dataset, name)) is not None}
+    arrays |= {f"spellings/{name}": column for name, column in dataset.spellings.items()}
     arrays["dropped"] = np.array(dataset.dropped, dtype=object)
     for name, modality in dataset.modalities.items():
         arrays |= {f"values/{name}": modality.values, f"lengths/{name}": modality.lengths}
@@ -36,6 +37,8 @@ def write_dataset(dataset: Dataset, path: Path, origin: Mapping[str, Any] | None
         "layout": dataset.layout,
         "notes": list(dataset.notes),
         "ledger": [asdict(entry) for entry in dataset.ledger],
+        "features": {name: m.columns for name, m in dataset.modalities.items() if m.columns},
+        "readings": dataset.readings,
         "origin": origin,
     }
     container.write(path, KIND, arrays, facts)
@@ -47,9 +50,16 @@ def open_dataset(path: Path) -> Dataset:
         arrays = container.map_arrays(path)
         for name in facts["strings"]:
             arrays[name] = np.array(json.loads(arrays[name].tobytes()), dtype=object)
+        features = facts.get("features", {})  # format 1 lacks the keys that are read with `get`
         return Dataset(
             modalities={
-                name: Modality(kind, arrays[f"values/{name}"], arrays[f"lengths/{name}"], padding)
+                name: Modality(
+                    kind,
+                    arrays[f"values/{name}"],
+                    arrays[f"lengths/{name}"],
+                    padding,
+                    tuple(features.get(name, ())),
+                )
                 for name, kind, padding in facts["modalities"]
             },
             columns={name: arrays[f"columns/{name}"] for name in facts["columns"]},
@@ -65,4 +75,8 @@ def open_dataset(path: Path) -> Dataset:
             dropped=[(sample, reason) for sample, reason in arrays["dropped"]],
             notes=facts["notes"],
             ledger=[Entry(**e | {"names": tuple(e["names"])}) for e in facts.get("ledger", ())],
+            readings={name: dict(own) for name, own in facts.get("readings", {}).items()},
+            spellings={
+                c: arrays[key] for c in facts["columns"] if (key := f"spellings/{c}") in arrays
+            },
         )

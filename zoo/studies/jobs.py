@@ -69,13 +69,16 @@ def code_hash(config: Config, catalog: Catalog) -> str:
 def _description(experiment: Experiment) -> list[Any]:
     """What a run's files say of its data, beyond the values that it trains and is scored on."""
     dataset, target = experiment.dataset, experiment.target
-    labels = [dataset.labels(target.names, rows) for rows in experiment.rows.values()]
+    labels = [dataset.labels_for(target, rows) for rows in experiment.rows.values()]
     by_row = [dataset.ids, dataset.groups, dataset.digests, experiment.split]
     by_row += [column for columns in labels for column in columns.values()]
     return [
         Path(experiment.config.data.source or "").name,
-        [dataset.layout, dataset.aligned, dataset.reading, experiment.drawn, repr(target)],
-        [[m.kind, m.width, m.padding, m.non_finite] for m in dataset.modalities.values()],
+        [dataset.layout, dataset.whole.aligned, dataset.readings, repr(target)],
+        [
+            [m.kind, m.width, m.columns, m.padding, m.non_finite]
+            for m in dataset.modalities.values()
+        ],
         [None if column is None else column.tolist() for column in by_row],
     ]
 
@@ -122,7 +125,6 @@ class Task:
     config: Config
     target: Target
     split: Array
-    drawn: bool
     data: str
     code: str
     folder: Path
@@ -135,9 +137,7 @@ class Task:
         facts = [settings, experiment.data_hash, _description(experiment), code]
         key = sha256(json.dumps(facts, sort_keys=True, default=str).encode())
         folder = runs / f"{files.safe_name(config.model.fusion['name'])}-{key.hexdigest()[:16]}"
-        return cls(
-            config, experiment.target, experiment.split, experiment.drawn, data, code, folder, bar
-        )
+        return cls(config, experiment.target, experiment.split, data, code, folder, bar)
 
     def on(self, device: str) -> "Task":
         train = self.config.train.model_copy(update={"device": device})
@@ -197,7 +197,7 @@ def _attempt(task: Task, dataset: Dataset, catalog: Catalog, in_company: bool) -
             "This worker has other code for the model. Install the same versions everywhere."
         )
     inputs = dataset.with_inputs(task.config.data.modalities)
-    experiment = Experiment(task.config, inputs, task.target, task.split, task.drawn, catalog)
+    experiment = Experiment(task.config, inputs, task.target, task.split, catalog)
     shared_gpu = in_company and named_device(task.config.train.device).type != "cpu"
     while not task.outcome():
         try:

@@ -1,7 +1,7 @@
 """From a comparison's runs to its numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from zoo.predictions import read_scores
 from zoo.studies import statistics
 from zoo.studies.jobs import Outcome, Task
 from zoo.studies.verdict import Finding, finding_of, verdict
-from zoo.target import Array
+from zoo.target import Array, Target
 from zoo.training.folder import PREDICTIONS
 
 
@@ -83,24 +83,27 @@ def _spread(by_seed: Sequence[metrics.Scores]) -> dict[str, dict[str, Any]]:
     return spread
 
 
-def _group_sums(row: Row) -> tuple[Array, Array] | None:
+def _as_run(task: Task, outcome: Outcome) -> tuple[Target, Array]:
+    """A run's target, with the decision rule that it has fitted, and its test predictions."""
+    target = replace(task.target, correction=outcome.provenance["selection"]["correction"])
+    return target, read_scores(task.folder / PREDICTIONS, target)
+
+
+def _group_sums(row: Row, metric: str) -> tuple[Array, Array] | None:
     """The main score summed by seed and test group, or None if it cannot carry a test."""
     experiments = row.experiments
     if row.role == "constant":
-        predictions = [[_constant(experiment, "test") for experiment in experiments]]
+        predictions = [[(e.target, _constant(e, "test")) for e in experiments]]
     elif len(row.complete) > 1:
-        predictions = [
-            [read_scores(t.folder / PREDICTIONS, t.target) for t, _ in folds]
-            for folds in row.complete
-        ]
+        predictions = [[_as_run(*run) for run in folds] for folds in row.complete]
     else:
         return None
     labels = [experiment.labels("test") for experiment in experiments]
     scores = [
         np.concatenate(
             [
-                metrics.by_sample(e.target, y, p)
-                for e, y, p in zip(experiments, labels, folds, strict=True)
+                metrics.by_sample(target, y, p, metric)
+                for y, (target, p) in zip(labels, folds, strict=True)
             ]
         )
         for folds in predictions
@@ -240,8 +243,8 @@ def _finding(row: Row, best: Row, pair: dict[str, Any] | None) -> Finding:
 
 def summarise(rows: Sequence[Row], folder: Path) -> dict[str, Any]:
     first = rows[0].experiments[0]
-    metric = metrics.MAIN[first.target.task]
-    sign, sums = Head.sign(metric), [_group_sums(row) for row in rows]
+    metric = metrics.main_metric(first.target)
+    sign, sums = Head.sign(metric), [_group_sums(row, metric) for row in rows]
     described = [
         _describe(row, folder, _interval(own, metric)) for row, own in zip(rows, sums, strict=True)
     ]

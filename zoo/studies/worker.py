@@ -32,6 +32,7 @@ def main() -> None:
 
     from zoo.catalog import default_catalog
     from zoo.config import DataConfig
+    from zoo.cpu import reuse_freed_memory
     from zoo.data.loading import open_data
     from zoo.studies.jobs import perform
     from zoo.studies.notices import collected_warnings
@@ -42,6 +43,7 @@ def main() -> None:
                 self[key] = open_data(source, None, default_catalog())[0]
             return super().__getitem__(key)
 
+    reuse_freed_memory()
     datasets = Datasets()
     with collected_warnings() as messages, suppress(EOFError, BrokenPipeError):
         while True:

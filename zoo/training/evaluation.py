@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,13 @@ from torch import Tensor
 from zoo.checkpoint import load
 from zoo.config import DataConfig
 from zoo.data.dataset import SPLITS, Dataset
-from zoo.data.loading import DataSource, data_options
-from zoo.errors import ZooError, listing
+from zoo.data.loading import DataSource
+from zoo.errors import ZooError, listing, unknown, warn
 from zoo.files import PathLike
 from zoo.interfaces import Head
-from zoo.metrics import Scores
+from zoo.metrics import CONVENTIONS, Scores
 from zoo.model import INFERENCE_BATCH, Model
-from zoo.new_data import open_for, select_rows
+from zoo.new_data import given_options, open_for, select_rows
 from zoo.options import validate
 from zoo.predictions import Predictions
 from zoo.target import Array, has_label
@@ -45,24 +47,39 @@ def open_model(saved: PathLike | Model, device: str | None) -> Model:
 
 
 def _labelled(
-    model: Model, dataset: Dataset, rows: Array, overrides: Mapping[str, Any] | None
+    model: Model, dataset: Dataset, rows: Array, options: Mapping[str, Any]
 ) -> tuple[Array, Array]:
     """Those of `rows` that have a label, and their encoded labels."""
     target = model.head.target
-    names = validate(DataConfig, data_options(overrides), "data").targets or list(target.names)
+    names = validate(DataConfig, options, "data").targets or list(target.names)
     own = dataset.label_sets[0].columns if dataset.label_sets else ()
-    if len(own) == 1 and "label" in (*own, *names) and not set(names) <= dataset.columns.keys():
+    renamed = len(own) == 1 and "label" in (*own, *names) and "targets" not in options
+    if renamed and not set(names) <= dataset.columns.keys():
         names = list(own)  # one layout's plain `label` is another's named target
     if len(names) != len(target.names):
         raise ZooError(f"The model predicts {listing(target.names)}; give as many data.targets.")
     labelled = has_label(dataset.labels(names, rows))
-    if not labelled.all():
-        log.warning("%d row(s) lack a finite label and are not scored.", (~labelled).sum())
-    columns = dataset.labels(names, rows[labelled]).values()
+    if len(lacking := dataset.ids[rows[~labelled]]):
+        warn(f"{len(lacking):,} row(s) lack a label and are not scored ({listing(lacking, 3)}).")
+    columns = dataset.labels_for(replace(target, names=tuple(names)), rows[labelled]).values()
     labels = target.encode(dict(zip(target.names, columns, strict=True)))
     if target.task == "classification" and (foreign := (labels >= target.outputs).sum()):
-        log.warning("%d row(s) have a class that the model lacks, and count as errors.", foreign)
+        warn(f"{foreign:,} row(s) have a class that the model lacks, and count as errors.")
     return rows[labelled], labels
+
+
+def scored_as(model: Model, data: DataSource, overrides: Mapping[str, Any] | None) -> Model:
+    """The model, or a shallow copy that is scored by the `data.metrics` that the user has set."""
+    options, target = given_options(data, overrides), model.head.target
+    if "metrics" not in options:
+        return model
+    metrics = validate(DataConfig, options, "data").metrics
+    fitting = [name for name, (task, _) in CONVENTIONS.items() if task == target.task]
+    if metrics and (metrics not in fitting or target.offsets):
+        raise unknown(f"data.metrics for this {target.task} model:", metrics, fitting)
+    other, head = copy(model), copy(model.head)
+    head.target, other._modules = replace(target, metrics=metrics), model._modules | {"head": head}
+    return other
 
 
 def labelled_rows(
@@ -70,7 +87,7 @@ def labelled_rows(
 ) -> tuple[Dataset, Array, Array, str]:
     """The data, the rows to score, their labels, and the name of their split."""
     dataset, rows, split = select_rows(model, data, split, overrides)
-    rows, labels = _labelled(model, dataset, rows, overrides)
+    rows, labels = _labelled(model, dataset, rows, given_options(data, overrides))
     if not len(rows):
         raise ZooError(f"None of the {split} rows has a label. `zoo predict` needs none.")
     log.info("Scoring %d rows (%s).", len(rows), split)
@@ -83,7 +100,10 @@ def labelled_splits(
     """The data, and the rows and labels of each split that it has."""
     dataset, assigned = open_for(model, data, overrides)
     splits = {
-        s: _labelled(model, dataset, np.flatnonzero(assigned() == s), overrides) for s in SPLITS
+        s: _labelled(
+            model, dataset, np.flatnonzero(assigned() == s), given_options(data, overrides)
+        )
+        for s in SPLITS
     }
     return dataset, {split: found for split, found in splits.items() if len(found[0])}
 
@@ -98,7 +118,7 @@ def evaluate(
     overrides: Mapping[str, Any] | None = None,
 ) -> Scores:
     """Score a model on the test rows of `data`, or on all rows of new data without splits."""
-    model = open_model(saved, device)
+    model = scored_as(open_model(saved, device), data, overrides)
     dataset, rows, labels, _ = labelled_rows(model, data, split, overrides)
     return score_outputs(
         model.head, model.outputs(model.batcher(dataset), rows, batch_size), labels

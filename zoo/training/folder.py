@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from zoo import checkpoint, container
 from zoo.catalog import Catalog, default_catalog
-from zoo.config import Config
+from zoo.config import Config, as_in_format_1
 from zoo.data.loading import DataSource, data_options, split_source
 from zoo.errors import ZooError, listing
 from zoo.experiment import fill_choice
@@ -156,7 +156,8 @@ class RunFolder:
             return json.loads((self.path / name).read_bytes())
 
     def config(self) -> Config:
-        return validate(Config, read_yaml(self.path / CONFIG))
+        config = validate(Config, read_yaml(self.path / CONFIG))
+        return as_in_format_1(config) if self.version == 1 else config
 
     def differences(self, config: Config, catalog: Catalog | None = None) -> list[str]:
         catalog = catalog or default_catalog()

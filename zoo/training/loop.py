@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 from zoo.budget import explain_out_of_memory
 from zoo.data.batching import Batcher, Shape
 from zoo.errors import ZooError, unknown
-from zoo.metrics import Scores
+from zoo.metrics import Scores, with_best_correction
 from zoo.model import INFERENCE_BATCH, Model
 from zoo.stream import Streams
 from zoo.target import Array
@@ -103,6 +104,12 @@ class Trainer:
         loss = scores["loss"] or 0.0
         return math.inf if value is None else self.model.head.sign(monitor) * -value, loss
 
+    def load_best(self) -> None:
+        """Give the model the weights and the decision rule of the best epoch."""
+        self.model.load_state_dict(self.best_weights)
+        head = self.model.head
+        head.target = replace(head.target, correction=self.best.get("correction", 0.0))
+
     def leave_world(self) -> None:
         """Let go of the graphs, and of the process group, whose threads abort if it outlives
         the interpreter."""
@@ -178,6 +185,8 @@ class Trainer:
             "seconds": self.busy_seconds - started,
             "valid": scores,
         }
+        if (target := self.model.head.target).shares:
+            record["correction"] = target.correction
         self.history.append(record)
         return record
 
@@ -226,7 +235,14 @@ class Trainer:
             outputs = self.model.outputs(
                 self.batcher, self.valid[0], self.inference_batch, self._infer
             )
-            scores = self.world.agree(score_outputs(self.model.head, outputs, self.valid[1]))
+            head, labels = self.model.head, self.valid[1]
+            if head.target.shares:
+                probabilities = head.predict(outputs).numpy(force=True)
+                fitted = with_best_correction(
+                    head.target, labels, probabilities, self.settings.monitor
+                )
+                head.target = self.world.agree(fitted)
+            scores = self.world.agree(score_outputs(head, outputs, labels))
             improved = not self.history or self.rank(scores) < self.rank(self.best["valid"])
             if improved:
                 self.best_weights.clear()
@@ -249,4 +265,9 @@ class Trainer:
 
         self.model.load_state_dict(section("model"))
         self.optimiser.restore(section("optimiser"))
-        self.best_weights, self.history = section("best") or section("model"), history
+        best = section("best") or section("model")
+        # A state of format 1 lacks the buffers that have been added since.
+        added = {
+            k: v.clone() for k, v in self.model.state_dict().items() if k not in section("model")
+        }
+        self.best_weights, self.history = added | best, history

@@ -16,8 +16,9 @@ import torch
 from zoo import checkpoint
 from zoo.catalog import Catalog, default_catalog
 from zoo.composition import as_overrides, build
-from zoo.config import Choice
-from zoo.data.loading import DataSource
+from zoo.config import FORMAT_1_SETTINGS, Choice
+from zoo.data.loading import DataSource, Shelf
+from zoo.data.schema import FORMAT_1, DataSchema
 from zoo.errors import ZooError, warn
 from zoo.experiment import Experiment, prepare
 from zoo.files import PathLike, data_paths, write_json, write_text
@@ -73,7 +74,7 @@ def _provenance(experiment: Experiment, model: Model) -> dict[str, Any]:
 
 def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> None:
     """Save the best checkpoint, and score the test split with it, once."""
-    model, dataset, target = trainer.model.eval(), experiment.dataset, experiment.target
+    model, dataset, target = trainer.model.eval(), experiment.dataset, trainer.model.head.target
     checkpoint.save(model, folder.path / checkpoint.FILE_NAME, force=True)
     split = "test" if len(experiment.rows["test"]) else "valid"
     rows, labels = experiment.rows[split], experiment.labels(split)
@@ -94,12 +95,14 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> No
     else:
         warn("The data has no labelled test rows, so there is no test score.")
     scores = model.head.predict(outputs).detach().cpu().numpy()
-    columns = Predictions(dataset.ids[rows], scores, target).columns()
+    columns = Predictions(dataset.ids[rows], target.decode(scores), target).columns()
     if target.task == "classification":
-        columns["label"] = class_names(dataset.labels(target.names, rows))
+        columns["label"] = class_names(dataset.labels_for(target, rows))
     else:
         columns |= named(
-            "label", target, labels.astype(int) if target.task == "multilabel" else labels
+            "label",
+            target,
+            labels.astype(int) if target.task == "multilabel" else target.decode(labels),
         )
     write_text(folder.path / files.PREDICTIONS, to_csv(columns | {"split": experiment.split[rows]}))
     write_text(folder.path / files.SPLIT, to_csv({"id": dataset.ids, "split": experiment.split}))
@@ -108,6 +111,7 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> No
         "split": "valid",
         "metric": trainer.settings.monitor,
         "epoch": trainer.best["epoch"],
+        "correction": target.correction,
     }
     folder.finish(model, metrics, {"selection": selection, "cost": cost})
 
@@ -138,10 +142,14 @@ def train(
         raise ZooError("--resume continues a run and --force replaces it. Pass only one.")
     catalog = catalog or (model.catalog if isinstance(model, Model) else default_catalog())
     folder = RunFolder(Path(output).expanduser()) if output else None
+    shelf = Shelf()
     if folder:
         folder.check_free(resume, force)
-        if resume and folder.latest.started and model is None:
-            model = folder.latest.path / files.CONFIG
+        if resume and folder.latest.started:
+            model = folder.latest.path / files.CONFIG if model is None else model
+            if folder.latest.version == 1:
+                overrides = FORMAT_1_SETTINGS | dict(overrides or {})
+                shelf = Shelf(DataSchema({}, readings=FORMAT_1))
     overrides = as_overrides(
         overrides,
         fusion=fusion,
@@ -152,7 +160,7 @@ def train(
         device=device,
     )
     experiment = prepare(
-        model.config if isinstance(model, Model) else model, data, overrides, catalog
+        model.config if isinstance(model, Model) else model, data, overrides, catalog, shelf
     )
     if folder:
         folder.check_free(resume, force, data_paths(experiment.config.data.model_dump()))
@@ -192,10 +200,9 @@ def execute(
                 run = folder.begin(model.config, _provenance(experiment, model))
         if world.agree(run.finished):
             warn(f"{folder.path} is already finished.")
-            weights = (
-                checkpoint.load(run.path, catalog=model.catalog).state_dict() if world.leads else {}
-            )
-            model.load_state_dict(world.agree(weights))
+            saved = checkpoint.load(run.path, catalog=model.catalog) if world.leads else model
+            weights, model.head.target = world.agree((saved.state_dict(), saved.head.target))
+            model.load_state_dict(weights)
         else:
             if state := world.agree(state):
                 state.restore(trainer)
@@ -206,7 +213,7 @@ def execute(
                     run.save_state(trainer)
                 if on_epoch:
                     on_epoch(trainer)
-            model.load_state_dict(trainer.best_weights)
+            trainer.load_best()
             if world.leads:
                 _conclude(experiment, trainer, run)
         names = (files.METRICS, files.HISTORY, files.PROVENANCE) if world.leads else ()

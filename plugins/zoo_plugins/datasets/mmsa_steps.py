@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from zoo.data import Array, Modality, Side
+from zoo.data import Array, Modality
 
 
-def stated_steps(array: Array, stated: Array, side: Side | None) -> Array:
+def stated_steps(array: Array, stated: Array, side: str | None) -> Array:
     """[N, T, D] and its stated lengths [N] → the mask [N, T] of real steps.
 
     MMSA's script counts up to the first step that sums to zero, and never gives less than 1. That
@@ -13,8 +13,9 @@ def stated_steps(array: Array, stated: Array, side: Side | None) -> Array:
     count explains is measured again. Any other is trusted, as padding need not be zero.
     """
     used, steps = np.asarray(array.any(axis=2)), np.arange(array.shape[1])
-    if side is None:
-        side = "front" if used[:, -1].sum() > used[:, 0].sum() else "end"
+    lead = int(used[:, -1].sum()) - int(used[:, 0].sum())
+    if side not in ("front", "end") or abs(lead) >= max(4, len(used) / 2):
+        side = "front" if lead > 0 else "end"
     with np.errstate(all="ignore"):
         counted = np.logical_and.accumulate(array.sum(axis=2) != 0, axis=1).sum(axis=1).clip(min=1)
     inwards = steps[::-1] if side == "front" else steps

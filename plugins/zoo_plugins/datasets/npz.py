@@ -17,14 +17,17 @@ from zoo.data import (
     Side,
     Source,
     as_strings,
+    misspelling,
+    name_key,
     split_name,
     unpad,
 )
-from zoo.errors import ZooError, listing
+from zoo.errors import ZooError, listing, unknown
 from zoo.memory import require_memory
 from zoo_plugins.datasets.unpickling import unpickle
 
 _RESERVED = ("label", "label_names", "split", "id", "group", "transcript", "metrics")
+_PLURALS = {f"{key}s": key for key in ("label", "split", "id", "group", "transcript")}
 
 
 def read_npy(file: IO[bytes], size: int) -> Array:
@@ -55,9 +58,36 @@ def _read_archive(path: Path) -> dict[str, Array]:
 
 def _as_array(values: Any) -> Array:
     """A list of arrays, which may differ in length, stays a list of them."""
-    if isinstance(values, list | tuple) and any(np.ndim(item) == 2 for item in values):
-        return np.fromiter(values, dtype=object, count=len(values))
-    return np.asarray(values)
+    if hasattr(values, "detach"):  # a torch tensor, on any device
+        values = values.detach().cpu()
+        return np.asarray(values.float() if str(values.dtype).endswith("bfloat16") else values)
+    if not isinstance(values, list | tuple):
+        return np.asarray(values)
+    items = [_as_array(item) if hasattr(item, "detach") else item for item in values]
+    if any(item is None or np.ndim(item) == 2 for item in items):
+        return np.fromiter(items, dtype=object, count=len(items))
+    return np.asarray(items)
+
+
+def _take_reserved(arrays: dict[str, Array], source: Source) -> dict[str, Array]:
+    """Remove the keys that have a role from `arrays`, and return them by role."""
+    reserved: dict[str, Array] = {}
+    singular = [key for key in arrays if name_key(key) in _RESERVED]
+    for key in [*singular, *(key for key in arrays if name_key(key) in _PLURALS)]:
+        role = _PLURALS.get(name_key(key), name_key(key))
+        if role in reserved and key in singular:
+            raise ZooError(f"It has the key `{role}` twice, in different letter case.")
+        if role not in reserved and (key in singular or role == "label" or arrays[key].ndim == 1):
+            reserved[role] = arrays.pop(key)
+            source.account("column", [key], "role", role)
+    columns = [key for key, a in arrays.items() if a.ndim == 1 and not any(map(np.ndim, a[:9]))]
+    for role in ("label", "split", "group"):
+        if role not in reserved and not source.every_row and (near := misspelling([role], columns)):
+            raise ZooError(
+                f"The key `{near}` looks like a misspelt `{role}`. Rename it, or leave it out with "
+                f"--set data.ignore={near}."
+            )
+    return reserved
 
 
 def _labels(label: Array | None, names: Array | None) -> dict[str, Array]:
@@ -106,9 +136,13 @@ class Npz(Reader):
     """
 
     def __init__(
-        self, *, padding: Annotated[Side | None, "the padded side; by default detected"] = None
+        self,
+        *,
+        padding: Annotated[Side | None, "the padded side; by default detected"] = None,
+        ignore: Annotated[str | list[str] | None, "keys to leave out"] = None,
     ) -> None:
         self.padding = padding
+        self.ignore = ignore.split(",") if isinstance(ignore, str) else ignore or []
 
     @classmethod
     def recognises(cls, source: Source) -> bool:
@@ -120,23 +154,27 @@ class Npz(Reader):
     def read(self, source: Source) -> Dataset:
         content = source.parse(_read_archive) if source.content is None else source.content
         arrays = {str(key): _as_array(values) for key, values in content.items()}
-        reserved: dict[str, Array] = {}
-        for key in [key for key in arrays if key.lower() in _RESERVED]:
-            if key.lower() in reserved:
-                raise ZooError(f"It has the key `{key.lower()}` twice, in different letter case.")
-            reserved[key.lower()] = arrays.pop(key)
+        for key in self.ignore:
+            if key not in arrays and not source.padding:
+                raise unknown("key in data.ignore:", key, arrays)
+        ignored = [key for key in arrays if key.removesuffix("_lengths") in self.ignore]
+        source.account("column", ignored, "unused", "data.ignore names it")
+        arrays = {key: array for key, array in arrays.items() if key not in ignored}
+        reserved = _take_reserved(arrays, source)
         lengths = {key[:-8]: arrays.pop(key) for key in list(arrays) if key.endswith("_lengths")}
         for name in lengths.keys() - arrays.keys():
             raise ZooError(
                 f"There is no array `{name}` for {name}_lengths, only {listing(arrays)}."
             )
-        notes = [
-            f"`{key}` is a single value, and is ignored." for key, a in arrays.items() if not a.ndim
-        ]
+        source.account("column", (f"{name}_lengths" for name in lengths), "role", "lengths")
+        single = (key for key, array in arrays.items() if not array.ndim)
+        source.account("column", single, "unused", "it is a single value")
         arrays = {key: array for key, array in arrays.items() if array.ndim}
         padded = {name: array for name, array in arrays.items() if array.ndim > 2}
         found: dict[str, Modality | None] = {
-            **unpad(padded, lengths, side=self.padding, aligned=source.aligned)
+            **unpad(
+                padded, lengths, side=self.padding, aligned=source.aligned, saved=source.padding
+            )
         }
         for name in arrays.keys() - padded.keys():
             try:
@@ -146,6 +184,10 @@ class Npz(Reader):
         modalities = {name: modality for name in arrays if (modality := found[name]) is not None}
         if not modalities:
             raise ZooError(f"It has no features as [N, D] or [N, T, D], only {listing(content)}.")
+        for name in modalities:
+            source.account("column", [name], "input", name)
+        metadata = {name: array for name, array in arrays.items() if found[name] is None}
+        source.account("column", metadata, "unused", "it is metadata; data.modalities can name it")
         labels = _labels(reserved.get("label"), reserved.get("label_names"))
         metrics = (
             as_strings(reserved["metrics"].ravel())[0].lower() if "metrics" in reserved else None
@@ -153,13 +195,12 @@ class Npz(Reader):
         texts = {key: array.ravel() for key, array in reserved.items()}
         return Dataset(
             modalities=modalities,
-            columns={name: array for name, array in arrays.items() if found[name] is None} | labels,
+            columns=metadata | labels,
             label_sets=[LabelSet(tuple(labels), metrics=metrics)] if labels else [],
             ids=texts.get("id", np.empty(0)),
             split=texts.get("split"),
             groups=texts.get("group"),
             transcripts=texts.get("transcript"),
-            notes=notes,
         )
 
     @classmethod

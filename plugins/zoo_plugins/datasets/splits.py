@@ -18,14 +18,18 @@ class Settled(NamedTuple):
     """What the training data or the first split has decided, to pass on to `unpad`."""
 
     aligned: bool | None
-    sides: Mapping[str, Side]
+    sides: Mapping[str, str]
 
 
-def _sides(modalities: Modalities, usual: Side) -> dict[str, str]:
+def _sides(modalities: Modalities, usual: Side, saved: Mapping[str, str]) -> dict[str, str]:
     """A sequence that shows no padding has the side of the others."""
     shown = {name: m.padding for name, m in modalities.items() if m.padding in ("front", "end")}
     other = next(iter(shown.values()), usual)
-    return {name: shown.get(name, other) for name, m in modalities.items() if m.kind == "sequence"}
+    return {
+        n: shown.get(n, other if shown else saved.get(n, other))
+        for n, m in modalities.items()
+        if m.kind == "sequence"
+    }
 
 
 class Parts:
@@ -44,17 +48,18 @@ class Parts:
         if not self.parts:
             raise ZooError("It has no train, valid or test split with any sample.")
         found: list[Modalities] = []
+        sides = {**source.padding, **reading.get("sides", {})}
         for name, part in self.parts.items():
             aligned = reading.get("aligned") if source.aligned is None else source.aligned
-            sides = {**reading.get("sides", {}), **source.padding}
             try:
                 found.append(read(part, Settled(aligned, sides)))
                 first = Dataset(found[-1])
             except ZooError as error:
                 raise ZooError(f"In the {name or 'only'} split: {error}") from error
             reading.setdefault("aligned", first.aligned if aligned is None else aligned)
-            if not benchmarks.is_first_format(reading):
-                reading.setdefault("sides", _sides(found[-1], usual))
+            if len(found) == 1 and not benchmarks.is_first_format(reading):
+                sides = _sides(found[0], usual, sides)
+                reading.setdefault("sides", sides)
         if len({tuple(modalities) for modalities in found}) > 1:
             kinds = "; ".join(
                 f"{n} has {listing(m)}" for n, m in zip(self.parts, found, strict=True)

@@ -85,6 +85,7 @@ class HuggingFace(Encoder):
 
     reads = ("raw_text",)
     capturable = False
+    splits_words = True
 
     def __init__(
         self,
@@ -161,8 +162,7 @@ class HuggingFace(Encoder):
         return [encoding.ids for encoding in encodings]
 
     def words(self, texts: Sequence[str]) -> list[list[int]]:
-        """For each token that `tokenise` gives, the number of its word in `text.split()`, or -1
-        for a special token. A token that is only white space goes with the word after it."""
+        """A token that is only white space goes with the word after it."""
         numbers = []
         for text, encoding in zip(texts, self._encodings(texts), strict=True):
             ends = [word.end() for word in re.finditer(r"\S+", text)]

@@ -5,7 +5,7 @@ from zoo.interfaces import Head, Target
 
 
 class Multilabel(Head):
-    """One logit for each label, trained by binary cross-entropy. Present means above one half.
+    """One logit for each label, trained by binary cross-entropy.
 
     The checkpoint is selected by the loss, since accuracy rewards never predicting a rare label.
     """

@@ -43,7 +43,10 @@ class Regression(Head):
 
     def prepare(self, labels: Tensor) -> None:
         self.centre.copy_(labels.median(dim=0).values)
-        deviation = (labels.double() - self.centre).abs().mean(dim=0)
+        distances = (labels.double() - self.centre).abs()
+        # A few absurd labels must not set the units of all the others.
+        typical = distances.sort(dim=0).values[int(0.9 * (len(labels) - 1))]
+        deviation = distances.minimum(torch.where(typical > 0, 30 * typical, torch.inf)).mean(dim=0)
         self.scale.copy_(torch.where(deviation > 0, deviation, 1))
 
     def forward(self, features: Tensor) -> Tensor:
