@@ -70,13 +70,13 @@ def time_mmsa(name, data, epochs, device, scratch, runs):
 
 
 def time_zoo(name, data, epochs, device, scratch, runs):
-    from zoo.catalog import default_catalog
     from zoo.data.loading import load_data
-    from zoo.experiment import prepare
-    from zoo.training.evaluation import score_outputs
+    from zoo.model.evaluation import score_outputs
+    from zoo.model.experiment import prepare
+    from zoo.plugins.catalog import default_catalog
     from zoo.training.folder import RunFolder
-    from zoo.training.lane import interleave
     from zoo.training.run import execute, make_trainer
+    from zoo.training.turns import interleave
 
     dataset, jobs, marks = load_data(data), [], []
     warm_up = 4 if device == "cuda" else 1  # graphs are captured and checked in the first epochs

@@ -13,7 +13,7 @@ from zoo import config
 from zoo.cli import app
 from zoo.metrics import DEFINITIONS
 from zoo.plugins import KINDS
-from zoo.reference import describe_options
+from zoo.plugins.reference import describe_options
 
 SECTIONS = {
     "model": config.ModelConfig,

@@ -11,10 +11,10 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from zoo.catalog import Catalog, Plugin
 from zoo.errors import ZooWarning
+from zoo.interfaces import Stream
 from zoo.plugins import Component, hookimpl
-from zoo.stream import Stream
+from zoo.plugins.catalog import Catalog, Plugin
 
 ROOT = Path(__file__).parents[1]
 WIDTHS = {"text": 5, "audio": 3, "vision": 4}

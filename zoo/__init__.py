@@ -13,37 +13,37 @@ if TYPE_CHECKING:
     from zoo.analysis.compression import compress as compress
     from zoo.analysis.explanation import explain as explain
     from zoo.analysis.onnx_export import export as export
-    from zoo.catalog import Catalog as Catalog
-    from zoo.catalog import installed as installed
-    from zoo.checkpoint import load as load
-    from zoo.checkpoint import save as save
-    from zoo.composition import compose as compose
     from zoo.data.conversion import convert_data as convert_data
     from zoo.data.info import data_info as data_info
     from zoo.data.loading import load_data as load_data
-    from zoo.model import Model as Model
-    from zoo.reference import show as show
-    from zoo.scaffold import new_plugin as new_plugin
+    from zoo.model.checkpoint import load as load
+    from zoo.model.checkpoint import save as save
+    from zoo.model.composed import Model as Model
+    from zoo.model.composition import compose as compose
+    from zoo.model.evaluation import evaluate as evaluate
+    from zoo.model.evaluation import predict as predict
+    from zoo.plugins.catalog import Catalog as Catalog
+    from zoo.plugins.catalog import installed as installed
+    from zoo.plugins.reference import show as show
+    from zoo.plugins.scaffold import new_plugin as new_plugin
     from zoo.studies.comparison import compare as compare
     from zoo.studies.tuning import tune as tune
-    from zoo.training.evaluation import evaluate as evaluate
-    from zoo.training.evaluation import predict as predict
     from zoo.training.run import train as train
 
 _HOMES = {
-    "Catalog": "catalog",
-    "Model": "model",
-    "compose": "composition",
+    "Catalog": "plugins.catalog",
+    "Model": "model.composed",
+    "compose": "model.composition",
     "convert_data": "data.conversion",
     "data_info": "data.info",
-    "evaluate": "training.evaluation",
-    "installed": "catalog",
-    "load": "checkpoint",
+    "evaluate": "model.evaluation",
+    "installed": "plugins.catalog",
+    "load": "model.checkpoint",
     "load_data": "data.loading",
-    "new_plugin": "scaffold",
-    "predict": "training.evaluation",
-    "save": "checkpoint",
-    "show": "reference",
+    "new_plugin": "plugins.scaffold",
+    "predict": "model.evaluation",
+    "save": "model.checkpoint",
+    "show": "plugins.reference",
     "compare": "studies.comparison",
     "tune": "studies.tuning",
     "explain": "analysis.explanation",

@@ -7,12 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from zoo.metrics import Scores, score
 from zoo.options import Pooling
-from zoo.stream import Stream, Streams
-from zoo.target import Array, Target, Task
+from zoo.tasks.target import Array, Target, Task
 
 __all__ = [
     "Compressed",
@@ -29,6 +29,39 @@ __all__ = [
 
 Takes = Literal["vectors", "aligned", "sequences"]
 Curves = dict[str, dict[str, list[float]]]
+
+
+class Stream(NamedTuple):
+    """`values` [B, T, D], padded on the right, and `lengths` [B].
+
+    A vector is one step. Length 0 means that the sample lacks the modality. Padding may hold
+    any finite values, and no result may depend on them.
+    """
+
+    values: Tensor
+    lengths: Tensor
+
+    @classmethod
+    def of(cls, values: Tensor) -> "Stream":
+        """Wrap vectors [B, D] or unpadded sequences [B, T, D]."""
+        values = values.unsqueeze(1) if values.dim() == 2 else values
+        return cls(values, values.new_full(values.shape[:1], values.shape[1], dtype=torch.long))
+
+    def mask(self) -> Tensor:
+        """[B, T, 1], true at real steps."""
+        steps = torch.arange(self.values.shape[1], device=self.values.device)
+        return (steps < self.lengths[:, None]).unsqueeze(2)
+
+    def present(self) -> Tensor:
+        """[B, 1], true for the samples that have this modality."""
+        return (self.lengths > 0).unsqueeze(1)
+
+    def zero_padded(self) -> Tensor:
+        """[B, T, D], with zeros at the padded steps."""
+        return self.values * self.mask()
+
+
+Streams = Mapping[str, Stream]
 
 
 class Part(nn.Module, ABC):

@@ -1,5 +1,8 @@
-"""How much memory there is, for refusing work that cannot fit."""
+"""How much memory there is, for refusing work that cannot fit, and how it is reused."""
 
+import ctypes
+import platform
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -7,6 +10,8 @@ import psutil
 from zoo.errors import ZooError
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_KEPT_BYTES = 2**29
 
 
 def total_memory() -> int:
@@ -27,3 +32,14 @@ def require_memory(size: int, what: str) -> None:
             f"{what} needs {gigabytes(size)}, and this machine has {gigabytes(total_memory())}. "
             "Convert it on a larger machine with `zoo data convert`; the result is read from disk."
         )
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, so that the next step has to fault all
+    its pages in again. From now on it keeps freed memory for reuse. That cannot be undone, so
+    only processes that belong to zoo call this, and never the library in someone else's."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)

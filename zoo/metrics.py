@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from zoo.target import Array, Target, Task
+from zoo.tasks.target import Array, Target, Task
 
 Scores = dict[str, float | None]
 

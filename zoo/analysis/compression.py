@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from zoo import checkpoint
-from zoo.budget import Budget
-from zoo.composition import assemble
 from zoo.config import TrainConfig
-from zoo.data.batching import Batcher
 from zoo.data.loading import DataSource
 from zoo.errors import ZooError, listing, warn
-from zoo.experiment import fill_choice
-from zoo.files import PathLike, claim
 from zoo.interfaces import Compressed, Fusion
-from zoo.model import INFERENCE_BATCH, Model
+from zoo.io.files import PathLike, claim
+from zoo.model import checkpoint
+from zoo.model.batching import Batcher
+from zoo.model.budget import Budget
+from zoo.model.composed import INFERENCE_BATCH, Model
+from zoo.model.composition import assemble
+from zoo.model.evaluation import labelled_splits, open_model, score_outputs
+from zoo.model.experiment import fill_choice
 from zoo.options import validate
-from zoo.target import Array
-from zoo.training.evaluation import labelled_splits, open_model, score_outputs
+from zoo.tasks.target import Array
 from zoo.training.folder import files_read
 from zoo.training.loop import Trainer
 

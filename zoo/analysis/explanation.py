@@ -13,14 +13,14 @@ from zoo.analysis import shapley
 from zoo.analysis.probe import Probe
 from zoo.analysis.robustness import UNITS, robustness
 from zoo.data.loading import DataSource
-from zoo.files import PathLike, claim, fresh, write_texts
-from zoo.model import Model
-from zoo.predictions import to_csv
+from zoo.io.files import PathLike, claim, fresh, write_texts
+from zoo.model.composed import Model
+from zoo.model.evaluation import labelled_rows, open_model, scored_as
 from zoo.reports import plots
 from zoo.reports.page import Section, render
 from zoo.reports.tables import Table
-from zoo.target import Array
-from zoo.training.evaluation import labelled_rows, open_model, scored_as
+from zoo.tasks.predictions import to_csv
+from zoo.tasks.target import Array
 from zoo.training.folder import RUNS, files_read
 
 EXTREMES = 5

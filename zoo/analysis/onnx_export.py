@@ -15,12 +15,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.authorship import is_export, written_by_zoo
 from zoo.errors import ZooError, require_extra
-from zoo.files import PathLike, atomic, claim, flush
-from zoo.model import Model
-from zoo.stream import Stream
-from zoo.training.evaluation import open_model
+from zoo.interfaces import Stream
+from zoo.io.authorship import is_export, written_by_zoo
+from zoo.io.files import PathLike, atomic, claim, flush
+from zoo.model.composed import Model
+from zoo.model.evaluation import open_model
 from zoo.training.folder import files_read
 
 TOLERANCE = 1e-4

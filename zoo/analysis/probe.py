@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from zoo import metrics
-from zoo.data.batching import Batcher
 from zoo.data.dataset import Dataset
 from zoo.data.modality import Modality
-from zoo.model import INFERENCE_BATCH, Model
-from zoo.stream import Streams
-from zoo.target import Array
+from zoo.interfaces import Streams
+from zoo.model.batching import Batcher
+from zoo.model.composed import INFERENCE_BATCH, Model
+from zoo.tasks.target import Array
 
 SWAPS = 8
 

@@ -25,7 +25,7 @@ from zoo.cli import (
     tune,
 )
 from zoo.cli.flags import Command
-from zoo.cpu import reuse_freed_memory
+from zoo.memory import reuse_freed_memory
 
 app = typer.Typer(
     help="Compose, train and compare multimodal fusion models.",

@@ -7,7 +7,7 @@ from rich.table import Table
 import zoo
 from zoo.cli import flags
 from zoo.cli.output import Report, command, plain, table
-from zoo.files import claim, data_paths
+from zoo.io.files import claim, data_paths
 
 
 def _summary_table(summary: dict[str, Any]) -> Table:

@@ -6,7 +6,7 @@ import typer
 import zoo
 from zoo.cli import flags
 from zoo.cli.output import Report, command, plain, table
-from zoo.yamlio import parse_yaml
+from zoo.io.yamlio import parse_yaml
 
 
 @command

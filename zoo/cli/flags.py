@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from zoo.catalog import default_catalog
 from zoo.errors import ZooError
-from zoo.yamlio import parse_yaml
+from zoo.io.yamlio import parse_yaml
+from zoo.plugins.catalog import default_catalog
 
 
 class Command(TyperCommand):

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from zoo.catalog import SECTIONS, default_catalog, installed
 from zoo.cli.flags import Json
 from zoo.cli.output import Report, command, table
+from zoo.plugins.catalog import SECTIONS, default_catalog, installed
 
 _KINDS = [f"{section}s" for section in SECTIONS]
 

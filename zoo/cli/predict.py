@@ -7,7 +7,7 @@ import typer
 import zoo
 from zoo.cli import flags
 from zoo.cli.output import Report, command, plain
-from zoo.files import claim
+from zoo.io.files import claim
 
 
 @command

@@ -7,8 +7,8 @@ from rich.console import RenderableType
 import zoo
 from zoo.cli.flags import Json, names
 from zoo.cli.output import Report, command, plain, table
+from zoo.io.yamlio import dump_yaml
 from zoo.plugins import KINDS
-from zoo.yamlio import dump_yaml
 
 
 def _component(facts: dict[str, Any]) -> list[RenderableType]:

@@ -8,7 +8,7 @@ from zoo.data.names import find_names, may_name_a_label, misspelling, name_key, 
 from zoo.data.padding import Side, unpad
 from zoo.data.reader import Reader, Source
 from zoo.data.store import open_dataset, write_dataset
-from zoo.target import Array, without_missing_marks
+from zoo.tasks.target import Array, without_missing_marks
 
 __all__ = [
     "Array",

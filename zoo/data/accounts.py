@@ -13,7 +13,7 @@ from zoo.data.names import name_key, names_a_label
 from zoo.data.ranges import Ranges
 from zoo.data.splits import overlaps
 from zoo.errors import listing
-from zoo.target import Array, has_label, is_text
+from zoo.tasks.target import Array, has_label, is_text
 
 NOT_CHOSEN = "the model does not take it"
 METADATA = "it is no feature, label or role"

@@ -8,11 +8,11 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from zoo import container
 from zoo.data import store
 from zoo.data.dataset import Dataset
 from zoo.data.reader import Reader, Source, stamp
 from zoo.errors import ZooError, warn
+from zoo.io import container
 
 
 def entry_for(source: Source) -> Path:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from zoo.catalog import Catalog
 from zoo.data.dataset import Dataset
-from zoo.data.loading import DataSource, load_data, split_source
+from zoo.data.loading import DataSource, keys_and_content, load_data
 from zoo.data.store import write_dataset
-from zoo.files import PathLike, claim, data_paths
+from zoo.io.files import PathLike, claim, data_paths
+from zoo.plugins.catalog import Catalog
 
 
 def convert_data(
@@ -18,7 +18,7 @@ def convert_data(
     **options: Any,
 ) -> Dataset:
     """Write a data set as one safetensors file of real steps, which opens through a memory map."""
-    path = claim(output, force, data_paths(split_source(data)[0] | options))
+    path = claim(output, force, data_paths(keys_and_content(data)[0] | options))
     dataset = load_data(data, catalog=catalog, **options)
     write_dataset(dataset, path)
     return dataset

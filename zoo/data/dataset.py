@@ -13,7 +13,7 @@ from zoo.data.ledger import Entry
 from zoo.data.modality import Modality
 from zoo.data.sketches import find_copies
 from zoo.errors import ZooError, listing, unknown
-from zoo.target import Array, Target, Task, infer_task, is_text, without_missing_marks
+from zoo.tasks.target import Array, Target, Task, infer_task, is_text, without_missing_marks
 
 SPLITS = ("train", "valid", "test")
 MAX_MODALITIES = 64

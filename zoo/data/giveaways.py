@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from zoo.data.dataset import Dataset
-from zoo.target import Array, has_label, is_text
+from zoo.tasks.target import Array, has_label, is_text
 
 _FEWEST_ROWS, _MOST_ROWS, _FEWEST_ALIKE = 20, 500, 8
 

@@ -13,7 +13,7 @@ from zoo.data.modality import Modality
 from zoo.data.ranges import Ranges
 from zoo.data.splits import overlaps, shared_rows
 from zoo.errors import ZooError
-from zoo.target import class_names, has_label, is_text
+from zoo.tasks.target import class_names, has_label, is_text
 
 _MAX_COUNTED_VALUES = 12
 

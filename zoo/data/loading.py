@@ -9,24 +9,24 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from zoo.catalog import Catalog, default_catalog
 from zoo.config import DataConfig
+from zoo.config.layering import dotted, merge
 from zoo.data import cache
 from zoo.data.dataset import Dataset
 from zoo.data.ledger import Entry, merged
 from zoo.data.reader import Reader, Source
 from zoo.data.schema import DataSchema
 from zoo.errors import ZooError, listing, unknown, warn
-from zoo.files import PathLike
-from zoo.layering import dotted, merge
+from zoo.io.files import PathLike
 from zoo.options import fill_options, options_schema, validate
+from zoo.plugins.catalog import Catalog, default_catalog
 
 DataSource = PathLike | Mapping[str, Any] | Dataset
 
 SPLIT_KEYS = {"split_seed", "valid_fraction", "test_fraction", "cv_folds", "cv_fold"}
 
 
-def split_source(data: DataSource | None) -> tuple[dict[str, Any], Any]:
+def keys_and_content(data: DataSource | None) -> tuple[dict[str, Any], Any]:
     """Separate the keys of a `data` section from data that is already in memory."""
     if data is None:
         return {}, None
@@ -238,7 +238,7 @@ def open_data(
     return dataset, validate(DataConfig, filled, "data")
 
 
-class Shelf:
+class OpenSources:
     """Holds each source once, for the many experiments of a study."""
 
     def __init__(self, schema: DataSchema | None = None) -> None:
@@ -272,7 +272,7 @@ def load_data(data: DataSource, *, catalog: Catalog | None = None, **options: An
 
     `options` are the keys of a config's `data` section that concern reading.
     """
-    keys, content = split_source(data)
+    keys, content = keys_and_content(data)
     config = validate(DataConfig, keys | options, "data")
     for key in config.model_fields_set & SPLIT_KEYS:
         raise ZooError(f"data.{key} applies when training draws a split. Set it there.")

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from zoo import container
 from zoo.data.dataset import Dataset, LabelSet
 from zoo.data.ledger import Entry
 from zoo.data.modality import Modality
-from zoo.target import Array, is_text
+from zoo.io import container
+from zoo.tasks.target import Array, is_text
 
 KIND = "data set"
 _TEXTS = ("ids", "split", "groups", "transcripts")

@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from zoo.interfaces import Stream, Streams
 from zoo.nn.pooling import gather_steps
 from zoo.options import Resampling
-from zoo.stream import Stream, Streams
 
 
 def common_lengths(streams: Streams) -> Tensor:

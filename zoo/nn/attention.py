@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from zoo.errors import ZooError
+from zoo.interfaces import Stream
 from zoo.nn.dropout import Dropout, dropout
 from zoo.nn.layers import mlp
-from zoo.stream import Stream
 
 
 def sinusoids(values: Tensor) -> Tensor:

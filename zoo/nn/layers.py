@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from zoo.interfaces import Stream
 from zoo.nn.dropout import Dropout
 from zoo.options import InputRate
-from zoo.stream import Stream
 
 
 def mlp(

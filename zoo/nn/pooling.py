@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from zoo.interfaces import Stream, Streams
 from zoo.options import Pooling
-from zoo.stream import Stream, Streams
 
 
 def gather_steps(values: Tensor, steps: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Keeping float32 whole on a GPU."""
+"""How float32 is computed: whole on a GPU, and without slow tiny numbers on a CPU."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,3 +21,16 @@ def without_tf32() -> Iterator[None]:
     finally:
         cudnn.allow_tf32 = before == ("tf32", "tf32")
         cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
+
+
+@contextmanager
+def without_denormals() -> Iterator[None]:
+    """Treat numbers below 1e-38 as zero. Vanishing gradients reach them, and they are very slow.
+    Worker threads that torch starts inside the block keep the setting."""
+    smallest = 5e-324
+    already = smallest * 1.0 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(already)

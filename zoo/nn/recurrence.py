@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from zoo.interfaces import Stream, Streams
 from zoo.nn.dropout import Dropout
 from zoo.nn.pooling import gather_steps
 from zoo.options import InputRate
-from zoo.stream import Stream, Streams
 
 State = tuple[Tensor, ...]
 

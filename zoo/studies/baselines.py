@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from zoo.composition import build_part, seeded
-from zoo.experiment import Experiment
-from zoo.layering import ModelSource, gather_config
+from zoo.config.layering import ModelSource, gather_config
+from zoo.model.composition import build_part, seeded
+from zoo.model.experiment import Experiment
 
 
 def _leaves_the_sequence_to_the_fusion(first: Experiment, name: str) -> bool:

@@ -12,19 +12,19 @@ from urllib.parse import urlsplit
 
 import torch
 
-from zoo.catalog import default_catalog
 from zoo.data.dataset import Dataset
 from zoo.errors import ZooError, require_extra, warn
+from zoo.plugins.catalog import default_catalog
 from zoo.studies import receipt
 from zoo.studies.executors import Answer, Datasets
-from zoo.studies.jobs import Task, perform
+from zoo.studies.jobs import PlannedRun, perform
 from zoo.studies.notices import collected_warnings
 from zoo.training.folder import RunFolder
 
 RETRIES = 3
 
 
-def _remote_run(task: Task, dataset: Dataset) -> tuple[dict[str, bytes], str, list[str]]:
+def _remote_run(task: PlannedRun, dataset: Dataset) -> tuple[dict[str, bytes], str, list[str]]:
     torch.set_num_threads(1)
     logging.getLogger("zoo").setLevel(logging.ERROR)
     with TemporaryDirectory() as scratch, collected_warnings() as messages:
@@ -34,7 +34,7 @@ def _remote_run(task: Task, dataset: Dataset) -> tuple[dict[str, bytes], str, li
         return {path.name: path.read_bytes() for path in kept}, error, messages
 
 
-def _receive(task: Task, files: dict[str, bytes], failed: bool) -> None:
+def _receive(task: PlannedRun, files: dict[str, bytes], failed: bool) -> None:
     with receipt.lock_of(task.folder):
         receipt.set_aside_if_spoilt(task.folder)
         if not (folder := RunFolder(task.folder)).finished:
@@ -64,10 +64,10 @@ class RayWorkers:
         self.remote = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES)(_remote_run)
         self.shipped: dict[str, Any] = {}
 
-    def run(self, tasks: Sequence[Task], datasets: Datasets) -> Iterator[Answer]:
+    def run(self, tasks: Sequence[PlannedRun], datasets: Datasets) -> Iterator[Answer]:
         for key in {task.data for task in tasks} - self.shipped.keys():
             self.shipped[key] = self.ray.put(datasets[key])
-        waiting, pending = deque(tasks), dict[Any, Task]()
+        waiting, pending = deque(tasks), dict[Any, PlannedRun]()
         while waiting or pending:
             while waiting and len(pending) < (self.count or len(tasks)):
                 task = waiting.popleft()

@@ -8,13 +8,13 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from zoo.catalog import Catalog
-from zoo.composition import as_overrides
+from zoo.config.layering import ModelSource, entry_name
 from zoo.data.loading import DataSource
 from zoo.errors import ZooError, listing
-from zoo.experiment import Experiment
-from zoo.files import PathLike
-from zoo.layering import ModelSource, entry_name
+from zoo.io.files import PathLike
+from zoo.model.composition import as_overrides
+from zoo.model.experiment import Experiment
+from zoo.plugins.catalog import Catalog
 from zoo.studies.baselines import alone
 from zoo.studies.report import FILES, files_of
 from zoo.studies.results import Row, summarise

@@ -14,23 +14,23 @@ from typing import Protocol
 import psutil
 import torch
 
-from zoo.catalog import Catalog
 from zoo.data.dataset import Dataset
 from zoo.errors import warn
 from zoo.memory import total_memory
-from zoo.studies.jobs import Task, perform
+from zoo.plugins.catalog import Catalog
+from zoo.studies.jobs import PlannedRun, perform
 
 MAX_RUNS_PER_GPU = 32
 """torch has this many streams, and two runs must never share one."""
 _WORKER_BYTES = 1.5e9
 
 Datasets = Mapping[str, Dataset]
-Answer = tuple[Task, str]
+Answer = tuple[PlannedRun, str]
 """A task that has ended, with its error or an empty string."""
 
 
 class Executor(Protocol):
-    def run(self, tasks: Sequence[Task], datasets: Datasets) -> Iterator[Answer]: ...
+    def run(self, tasks: Sequence[PlannedRun], datasets: Datasets) -> Iterator[Answer]: ...
 
     def close(self) -> None: ...
 
@@ -48,7 +48,7 @@ class InProcess:
         self.catalog, self.threads = catalog, torch.get_num_threads()
         torch.set_num_threads(1)
 
-    def run(self, tasks: Sequence[Task], datasets: Datasets) -> Iterator[Answer]:
+    def run(self, tasks: Sequence[PlannedRun], datasets: Datasets) -> Iterator[Answer]:
         for task in tasks:
             for _, error in perform([task], datasets, self.catalog):
                 yield task, error
@@ -79,7 +79,7 @@ class _Worker:
             )
             self.has = set()
 
-    def carry_out(self, tasks: list[Task], datasets: Datasets) -> list[Answer]:
+    def carry_out(self, tasks: list[PlannedRun], datasets: Datasets) -> list[Answer]:
         process = self.process
         errors: dict[int, str] = {}
         assert process
@@ -137,9 +137,9 @@ class LocalWorkers:
             self.workers = [_Worker(None) for _ in range(count)]
         self.threads = ThreadPoolExecutor(len(self.workers))
 
-    def run(self, tasks: Sequence[Task], datasets: Datasets) -> Iterator[Answer]:
+    def run(self, tasks: Sequence[PlannedRun], datasets: Datasets) -> Iterator[Answer]:
         share = ceil(len(tasks) / len(self.workers))
-        waiting, again = deque(tasks), deque[Task]()
+        waiting, again = deque(tasks), deque[PlannedRun]()
         busy: dict[Future[list[Answer]], _Worker] = {}
         while waiting or again or busy:
             for worker in self.workers:

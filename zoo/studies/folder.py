@@ -6,9 +6,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from zoo import container
 from zoo.errors import ZooError
-from zoo.files import fresh, require_writable, write_json, write_texts
+from zoo.io import container
+from zoo.io.files import fresh, require_writable, write_json, write_texts
 
 FORMAT_VERSION = 1
 _MARKER = "study.json"

@@ -16,21 +16,21 @@ from typing import Any
 
 from filelock import Timeout
 
-from zoo.catalog import Catalog
 from zoo.config import Config
 from zoo.data.dataset import Dataset
 from zoo.errors import ZooError
-from zoo.experiment import Experiment
-from zoo.files import write_json, write_text
+from zoo.io.files import write_json, write_text
+from zoo.io.yamlio import dump_yaml, read_yaml
+from zoo.model.devices import named_device
+from zoo.model.experiment import Experiment
+from zoo.plugins.catalog import Catalog
 from zoo.studies import receipt
-from zoo.target import Array, Target
+from zoo.tasks.target import Array, Target
 from zoo.training import folder as files
-from zoo.training.devices import named_device
 from zoo.training.folder import Busy, RunFolder
-from zoo.training.lane import Job, interleave
 from zoo.training.loop import Record, Trainer
 from zoo.training.run import execute, make_trainer
-from zoo.yamlio import dump_yaml, read_yaml
+from zoo.training.turns import Job, interleave
 
 _PRUNED, _ERROR = "pruned.json", "error.txt"
 
@@ -84,7 +84,7 @@ def _description(experiment: Experiment) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class Bar:
+class PruningRule:
     """A trial is pruned at the first epoch by which it has not reached that epoch's height."""
 
     monitor: str
@@ -119,7 +119,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class PlannedRun:
     """An experiment without its data, which travels to a worker only once. `data` names that."""
 
     config: Config
@@ -128,18 +128,20 @@ class Task:
     data: str
     code: str
     folder: Path
-    bar: Bar | None = None
+    pruning: PruningRule | None = None
 
     @classmethod
-    def of(cls, experiment: Experiment, data: str, runs: Path, bar: Bar | None = None) -> "Task":
+    def of(
+        cls, experiment: Experiment, data: str, runs: Path, pruning: PruningRule | None = None
+    ) -> "PlannedRun":
         config, code = experiment.config, code_hash(experiment.config, experiment.catalog)
         settings = config.model_dump(mode="json", exclude={"train": {"device"}, "data": {"source"}})
         facts = [settings, experiment.data_hash, _description(experiment), code]
         key = sha256(json.dumps(facts, sort_keys=True, default=str).encode())
         folder = runs / f"{files.safe_name(config.model.fusion['name'])}-{key.hexdigest()[:16]}"
-        return cls(config, experiment.target, experiment.split, data, code, folder, bar)
+        return cls(config, experiment.target, experiment.split, data, code, folder, pruning)
 
-    def on(self, device: str) -> "Task":
+    def on(self, device: str) -> "PlannedRun":
         train = self.config.train.model_copy(update={"device": device})
         return replace(self, config=self.config.model_copy(update={"train": train}))
 
@@ -149,7 +151,7 @@ class Task:
         history: list[Record] = []
         with suppress(OSError, ZooError):
             history = folder.read(files.HISTORY if whole else _PRUNED)
-        if self.bar and (epochs := self.bar.stops_at(history)):
+        if self.pruning and (epochs := self.pruning.stops_at(history)):
             return Outcome("pruned", history[:epochs])
         if not whole:
             return None
@@ -171,9 +173,9 @@ class _Pruned(Exception):
     pass
 
 
-def _train(task: Task, experiment: Experiment, may_start_again: bool) -> Job[None]:
+def _train(task: PlannedRun, experiment: Experiment, may_start_again: bool) -> Job[None]:
     def prune(trainer: Trainer) -> None:
-        if task.bar and task.bar.stops_at(trainer.history):
+        if task.pruning and task.pruning.stops_at(trainer.history):
             write_json(task.folder / _PRUNED, trainer.history)
             raise _Pruned
 
@@ -191,7 +193,7 @@ def _train(task: Task, experiment: Experiment, may_start_again: bool) -> Job[Non
     yield from _train(task, experiment, may_start_again=False)
 
 
-def _attempt(task: Task, dataset: Dataset, catalog: Catalog, in_company: bool) -> Job[None]:
+def _attempt(task: PlannedRun, dataset: Dataset, catalog: Catalog, in_company: bool) -> Job[None]:
     if code_hash(task.config, catalog) != task.code:
         raise ZooError(
             "This worker has other code for the model. Install the same versions everywhere."
@@ -215,10 +217,12 @@ def _attempt(task: Task, dataset: Dataset, catalog: Catalog, in_company: bool) -
             yield
 
 
-def perform(tasks: Sequence[Task], datasets: Any, catalog: Catalog) -> Iterator[tuple[int, str]]:
+def perform(
+    tasks: Sequence[PlannedRun], datasets: Any, catalog: Catalog
+) -> Iterator[tuple[int, str]]:
     """Carry out the tasks together. Yields each one's number, and its error or an empty string."""
 
-    def guarded(number: int, task: Task) -> Job[tuple[int, str]]:
+    def guarded(number: int, task: PlannedRun) -> Job[tuple[int, str]]:
         try:
             yield from _attempt(task, datasets[task.data], catalog, len(tasks) > 1)
         except Exception as error:

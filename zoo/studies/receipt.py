@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
-from zoo.files import fresh, write_json
+from zoo.io.files import fresh, write_json
 from zoo.training.folder import RunFolder
 
 _NAME = ".receipt.json"

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from zoo.catalog import Catalog
 from zoo.errors import listing
 from zoo.metrics import DEFINITIONS
-from zoo.predictions import to_csv
+from zoo.plugins.catalog import Catalog
 from zoo.reports import plots
 from zoo.reports.page import Section, render
 from zoo.reports.tables import Table, cell, markdown_text
 from zoo.studies.results import Row
+from zoo.tasks.predictions import to_csv
 
 Results = Mapping[str, Any]
 

@@ -10,13 +10,13 @@ import numpy as np
 from zoo import metrics
 from zoo.data.splits import units
 from zoo.errors import listing
-from zoo.experiment import Experiment
 from zoo.interfaces import Head
-from zoo.predictions import read_scores
+from zoo.model.experiment import Experiment
 from zoo.studies import statistics
-from zoo.studies.jobs import Outcome, Task
+from zoo.studies.jobs import Outcome, PlannedRun
 from zoo.studies.verdict import Finding, finding_of, verdict
-from zoo.target import Array, Target
+from zoo.tasks.predictions import read_scores
+from zoo.tasks.target import Array, Target
 from zoo.training.folder import PREDICTIONS
 
 
@@ -30,12 +30,12 @@ class Row:
     name: str
     role: str
     experiments: list[Experiment]
-    runs: list[list[tuple[Task, Outcome]]] = field(default_factory=list)
+    runs: list[list[tuple[PlannedRun, Outcome]]] = field(default_factory=list)
     tuned: list[dict[str, Any]] = field(default_factory=list)
     entry: str | None = None
 
     @property
-    def complete(self) -> list[list[tuple[Task, Outcome]]]:
+    def complete(self) -> list[list[tuple[PlannedRun, Outcome]]]:
         """The seeds that finished in every fold."""
         return [folds for folds in self.runs if all(o.status == "done" for _, o in folds)]
 
@@ -83,7 +83,7 @@ def _spread(by_seed: Sequence[metrics.Scores]) -> dict[str, dict[str, Any]]:
     return spread
 
 
-def _as_run(task: Task, outcome: Outcome) -> tuple[Target, Array]:
+def _as_run(task: PlannedRun, outcome: Outcome) -> tuple[Target, Array]:
     """A run's target, with the decision rule that it has fitted, and its test predictions."""
     target = replace(task.target, correction=outcome.provenance["selection"]["correction"])
     return target, read_scores(task.folder / PREDICTIONS, target)

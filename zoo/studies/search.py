@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from zoo.config.layering import ModelSource, entry_name
 from zoo.errors import ZooError, require_extra, unknown, warn
-from zoo.experiment import Experiment
-from zoo.layering import ModelSource, entry_name
+from zoo.model.experiment import Experiment
 from zoo.options import Schema, validate
-from zoo.studies.jobs import Bar, Outcome, Task
+from zoo.studies.jobs import Outcome, PlannedRun, PruningRule
 from zoo.studies.study import MAX_RUNS, Study
 
 SAMPLERS = ("tpe", "random", "grid")
@@ -64,7 +64,7 @@ class Trial:
     number: int
     values: dict[str, Any]
     experiment: Experiment | None
-    task: Task | None
+    task: PlannedRun | None
     outcome: Outcome
 
 
@@ -125,20 +125,20 @@ class Search:
             return suggest(key, span.low, span.high, log=span.log)
         return json.loads(asked.suggest_categorical(key, [json.dumps(value) for value in span]))
 
-    def _bar(self) -> Bar | None:
+    def _pruning_rule(self) -> PruningRule | None:
         """The median rule: what half of the finished trials had reached by each epoch."""
-        ruler = Bar(self.monitor, self.sign, ())
-        curves = [ruler.climb(t.outcome.history) for t in self.trials if t.outcome.status == "done"]
+        rule = PruningRule(self.monitor, self.sign, ())
+        curves = [rule.climb(t.outcome.history) for t in self.trials if t.outcome.status == "done"]
         if not self.prune or len(curves) < _PRUNE_AFTER_TRIALS:
             return None
         epochs = range(1, max(map(len, curves)) + 1)
         heights = [
             median(c[:n][-1] for c in curves) if n >= _PRUNE_FROM_EPOCH else None for n in epochs
         ]
-        return replace(ruler, heights=heights)
+        return replace(rule, heights=heights)
 
-    def propose(self) -> list[Task]:
-        bar, self._asked = self._bar(), []
+    def propose(self) -> list[PlannedRun]:
+        pruning, self._asked = self._pruning_rule(), []
         for number in range(self.budget)[len(self.trials) :][: self.wave]:
             asked = None if number < len(self.planned) else self.optimiser.ask()
             values = (
@@ -150,7 +150,7 @@ class Search:
                     experiment, split=np.where(experiment.split == "test", "", experiment.split)
                 )
                 trial = Trial(
-                    number, values, experiment, self.study.task(blind, bar=bar), Outcome("")
+                    number, values, experiment, self.study.task(blind, pruning=pruning), Outcome("")
                 )
             except ZooError as error:
                 trial = Trial(number, values, None, None, Outcome("failed", error=str(error)))
@@ -171,7 +171,7 @@ class Search:
                 self.optimiser.tell(asked, state=states.FAIL)
 
     def merit(self, outcome: Outcome) -> float:
-        return Bar(self.monitor, self.sign, ()).climb(outcome.history)[-1]
+        return PruningRule(self.monitor, self.sign, ()).climb(outcome.history)[-1]
 
     @property
     def best(self) -> Trial | None:

@@ -7,17 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from zoo.catalog import Catalog, default_catalog
-from zoo.data.loading import DataSource, Shelf
+from zoo.config.layering import ModelSource
+from zoo.data.loading import DataSource, OpenSources
 from zoo.errors import ZooError
-from zoo.experiment import Experiment, prepare
-from zoo.files import PathLike, data_paths
-from zoo.layering import ModelSource
+from zoo.io.files import PathLike, data_paths
+from zoo.model.devices import choose_device, named_device
+from zoo.model.experiment import Experiment, prepare
+from zoo.plugins.catalog import Catalog, default_catalog
 from zoo.studies.executors import Answer, Executor, InProcess, LocalWorkers
 from zoo.studies.folder import StudyFolder
-from zoo.studies.jobs import Bar, Outcome, Task
+from zoo.studies.jobs import Outcome, PlannedRun, PruningRule
 from zoo.studies.notices import each_warning_once
-from zoo.training.devices import choose_device, named_device
 from zoo.training.folder import RUNS, safe_name
 
 log = logging.getLogger("zoo")
@@ -40,7 +40,7 @@ class Study:
         if workers is not None and not 1 <= workers <= 1024:
             raise ZooError(f"--workers must be from 1 to 1024, not {workers}.")
         self.data, self.workers, self.ray, self.progress = data, workers, ray, progress
-        self.catalog, self.shelf = catalog or default_catalog(), Shelf()
+        self.catalog, self.sources = catalog or default_catalog(), OpenSources()
         self.folder, self.executed = Path(), 0
         self.inputs: set[Path] = set()
         self._executors: dict[str, Executor] = {}
@@ -58,7 +58,7 @@ class Study:
                 executor.close()
 
     def prepare(self, model: ModelSource, overrides: Mapping[str, Any]) -> Experiment:
-        experiment = prepare(model, self.data, overrides, self.catalog, self.shelf)
+        experiment = prepare(model, self.data, overrides, self.catalog, self.sources)
         self.inputs.update(data_paths(experiment.config.data.model_dump()))
         if isinstance(model, str | Path):
             self.inputs.add(Path(model).expanduser())
@@ -73,13 +73,17 @@ class Study:
         self.folder = Path(output).expanduser() if output else RUNS / name
         StudyFolder(self.folder, self.inputs).claim(results)
 
-    def task(self, experiment: Experiment, seed_offset: int = 0, bar: Bar | None = None) -> Task:
+    def task(
+        self, experiment: Experiment, seed_offset: int = 0, pruning: PruningRule | None = None
+    ) -> PlannedRun:
         config = experiment.config
         train = config.train.model_copy(update={"seed": config.train.seed + seed_offset})
         seeded = replace(experiment, config=config.model_copy(update={"train": train}))
-        return Task.of(seeded, self.shelf.key(config.data), self.folder.absolute() / "runs", bar)
+        return PlannedRun.of(
+            seeded, self.sources.key(config.data), self.folder.absolute() / "runs", pruning
+        )
 
-    def run(self, title: str, tasks: Sequence[tuple[str, Task]]) -> list[Outcome]:
+    def run(self, title: str, tasks: Sequence[tuple[str, PlannedRun]]) -> list[Outcome]:
         """The outcome of each named task. Only those that the folder lacks are carried out."""
         outcomes = {task.folder: task.outcome() for _, task in tasks}
         missing = list({t.folder: t for _, t in tasks if outcomes[t.folder] is None}.values())
@@ -98,12 +102,12 @@ class Study:
                 task.follow_the_data()
         return [outcomes[task.folder] or Outcome("failed") for _, task in tasks]
 
-    def _carry_out(self, tasks: Sequence[Task]) -> Iterator[Answer]:
+    def _carry_out(self, tasks: Sequence[PlannedRun]) -> Iterator[Answer]:
         for device in dict.fromkeys(task.config.train.device for task in tasks):
             if device not in self._executors:
                 self._executors[device] = self._start(device)
             own = [task for task in tasks if task.config.train.device == device]
-            yield from self._executors[device].run(own, self.shelf.datasets)
+            yield from self._executors[device].run(own, self.sources.datasets)
 
     def _start(self, name: str) -> Executor:
         if self.ray:

@@ -7,19 +7,19 @@ from math import inf, isfinite
 from pathlib import Path
 from typing import Any
 
-from zoo.catalog import Catalog
-from zoo.checkpoint import config_text
-from zoo.composition import as_overrides
+from zoo.config.layering import ModelSource
 from zoo.data.loading import DataSource
 from zoo.errors import ZooError
-from zoo.files import PathLike
-from zoo.layering import ModelSource
+from zoo.io.files import PathLike
+from zoo.io.yamlio import read_yaml
+from zoo.model.checkpoint import config_text
+from zoo.model.composition import as_overrides
+from zoo.plugins.catalog import Catalog
 from zoo.reports import plots
 from zoo.reports.page import Section, render
 from zoo.reports.tables import Table
 from zoo.studies.search import Search, run_searches
 from zoo.studies.study import Progress, Study
-from zoo.yamlio import read_yaml
 
 _FILES = ("best.yaml", "trials.json", "report.html")
 

@@ -30,10 +30,10 @@ def main() -> None:
     threading.Thread(target=_end_with, args=[int(sys.argv[1])], daemon=True).start()
     logging.getLogger("zoo").setLevel(logging.ERROR)
 
-    from zoo.catalog import default_catalog
     from zoo.config import DataConfig
-    from zoo.cpu import reuse_freed_memory
     from zoo.data.loading import open_data
+    from zoo.memory import reuse_freed_memory
+    from zoo.plugins.catalog import default_catalog
     from zoo.studies.jobs import perform
     from zoo.studies.notices import collected_warnings
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
-from zoo.catalog import Catalog, default_catalog
-from zoo.composition import seeded
 from zoo.data.reader import Reader
 from zoo.errors import ZooError, unknown
 from zoo.interfaces import Encoder, Fusion, Head
+from zoo.model.composition import seeded
 from zoo.options import fill_options
 from zoo.plugins import KINDS
+from zoo.plugins.catalog import Catalog, default_catalog
 from zoo.testing import parts, readers
 from zoo.testing.subject import ConformanceError, Subject
 

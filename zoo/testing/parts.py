@@ -9,8 +9,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from zoo.interfaces import Encoder, Fusion, Head
-from zoo.stream import Stream
+from zoo.interfaces import Encoder, Fusion, Head, Stream
 from zoo.testing.rehearsal import rehearse
 from zoo.testing.subject import TEXTS, Subject, require
 

@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from zoo.catalog import Catalog, Plugin
-from zoo.checkpoint import load
 from zoo.data import Dataset, LabelSet, Modality
 from zoo.errors import ZooWarning
 from zoo.interfaces import Encoder, Fusion, Head, Streams
+from zoo.model.checkpoint import load
 from zoo.nn import vectors
 from zoo.plugins import Component, Kind, hookimpl
-from zoo.predictions import read_scores
+from zoo.plugins.catalog import Catalog, Plugin
+from zoo.tasks.predictions import read_scores
 from zoo.testing.subject import TEXTS, WIDTHS, example_target, require
 from zoo.training.folder import PREDICTIONS
 from zoo.training.run import train

@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo.interfaces import Encoder, Fusion, Head, Part
-from zoo.stream import Stream, Streams
-from zoo.target import Target, Task
+from zoo.interfaces import Encoder, Fusion, Head, Part, Stream, Streams
+from zoo.tasks.target import Target, Task
 
 WIDTHS = {"text": 6, "audio": 4, "vision": 5, "pose": 3}
 LENGTHS = (7, 3, 5, 1, 6, 2, 7, 4)

@@ -6,7 +6,7 @@ from typing import Any
 
 from zoo.errors import listing
 from zoo.metrics import DEFINITIONS, Scores
-from zoo.model import Model
+from zoo.model.composed import Model
 from zoo.reports.tables import Table, markdown_text
 
 

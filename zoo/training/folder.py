@@ -11,13 +11,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from zoo import checkpoint, container
-from zoo.catalog import Catalog, default_catalog
 from zoo.config import Config, as_in_format_1
-from zoo.data.loading import DataSource, data_options, split_source
+from zoo.data.loading import DataSource, data_options, keys_and_content
 from zoo.errors import ZooError, listing
-from zoo.experiment import fill_choice
-from zoo.files import (
+from zoo.io import container
+from zoo.io.files import (
     PathLike,
     atomic,
     data_paths,
@@ -30,12 +28,15 @@ from zoo.files import (
     write_json,
     write_text,
 )
-from zoo.model import Model
+from zoo.io.yamlio import parse_yaml, read_yaml
+from zoo.model import checkpoint
+from zoo.model.composed import Model
+from zoo.model.experiment import fill_choice
 from zoo.options import fill_options, validate
+from zoo.plugins.catalog import Catalog, default_catalog
 from zoo.training.card import model_card
 from zoo.training.loop import Trainer
 from zoo.training.state import State, read_state, write_state
-from zoo.yamlio import parse_yaml, read_yaml
 
 FORMAT_VERSION = container.VERSIONS["run folder"]
 RUNS = Path("runs")
@@ -99,7 +100,7 @@ def files_read(
     overrides: Mapping[str, Any] | None = None,
 ) -> list[Path]:
     """The inputs of a command that takes a saved model. Of a run folder, all the run's files."""
-    paths = data_paths(split_source(data)[0] | data_options(overrides))
+    paths = data_paths(keys_and_content(data)[0] | data_options(overrides))
     if isinstance(saved, Model):
         return paths + data_paths(saved.config.data.model_dump())
     path = Path(saved).expanduser()

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from zoo.errors import warn
-from zoo.training.lane import Lane
+from zoo.training.turns import RunScope
 
 Step = Callable[[Tensor], Tensor]
 
@@ -21,7 +21,7 @@ _CHECKED_USES = (2, 3, 64, 1024)
 _VALUE_DEPENDENT = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
-class Screen(TorchDispatchMode):
+class CaptureCheck(TorchDispatchMode):
     """Notes an operation that no graph can hold, since a failed capture is hard to recover from."""
 
     def __init__(self, device: torch.device) -> None:
@@ -59,8 +59,10 @@ class Graphs:
     Any step that cannot be captured, or whose replay differs, ends all replaying for this run.
     """
 
-    def __init__(self, lane: Lane, state: Callable[[], Iterable[Tensor]], enabled: bool) -> None:
-        self.lane, self.state, self.enabled = lane, state, enabled
+    def __init__(
+        self, scope: RunScope, state: Callable[[], Iterable[Tensor]], enabled: bool
+    ) -> None:
+        self.scope, self.state, self.enabled = scope, state, enabled
         self.refusal: str | None = None
         self.uses: Counter[Hashable] = Counter()
         self.captured: set[Hashable] = set()
@@ -73,10 +75,10 @@ class Graphs:
             return step(rows)
         self.uses[key] += 1
         if self.uses[key] == 1:  # this also warms the step up, and creates its lazy state
-            with Screen(self.lane.device) as screen:
+            with CaptureCheck(self.scope.device) as check:
                 result = step(rows)
-            if screen.obstacle:
-                self._refuse(screen.obstacle)
+            if check.obstacle:
+                self._refuse(check.obstacle)
             return result
         if key not in self.captured or self.uses[key] in _CHECKED_USES:
             return self._verify(key, step, rows)
@@ -95,7 +97,7 @@ class Graphs:
         self.enabled = False
         if self._live:
             with suppress(torch.AcceleratorError):  # the run has already reported a broken device
-                self.lane.end()
+                self.scope.end()
             self._live.clear()
 
     def _replay(self, key: Hashable, rows: Tensor) -> Tensor:
@@ -108,17 +110,17 @@ class Graphs:
         """Take the step both ways from one state, and keep the eager outcome. This needs one
         copy of the state, which is on the host."""
         tensors = [tensor.data for tensor in self.state()]
-        held, random_state = [_on_host(tensor) for tensor in tensors], self.lane.random_state()
+        held, random_state = [_on_host(tensor) for tensor in tensors], self.scope.random_state()
 
         def rewind() -> None:
             for tensor, value in zip(tensors, held, strict=True):
                 tensor.copy_(value)
-            self.lane.set_random_state(random_state)
+            self.scope.set_random_state(random_state)
 
         try:
             if key not in self.captured:
                 static_rows = rows.clone()
-                self._live[key] = (static_rows, *self.lane.capture(lambda: step(static_rows)))
+                self._live[key] = (static_rows, *self.scope.capture(lambda: step(static_rows)))
                 self.captured.add(key)
                 rewind()
             replayed = self._replay(key, rows)
@@ -133,7 +135,7 @@ class Graphs:
             before, held[number] = held[number], _on_host(tensor)
             changes.append(_distance(before, held[number]))
             tensor.copy_(before)
-        self.lane.set_random_state(random_state)
+        self.scope.set_random_state(random_state)
         result = step(rows)
         same = _agree(result, replayed, float(result.norm()))
         if not (same and all(map(_agree, tensors, held, changes))):

@@ -13,18 +13,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.budget import explain_out_of_memory
-from zoo.data.batching import Batcher, Shape
 from zoo.errors import ZooError, unknown
+from zoo.interfaces import Streams
 from zoo.metrics import Scores, with_best_correction
-from zoo.model import INFERENCE_BATCH, Model
-from zoo.stream import Streams
-from zoo.target import Array
-from zoo.training.evaluation import score_outputs
+from zoo.model.batching import Batcher, Shape
+from zoo.model.budget import explain_out_of_memory
+from zoo.model.composed import INFERENCE_BATCH, Model
+from zoo.model.evaluation import score_outputs
+from zoo.tasks.target import Array
 from zoo.training.graphs import Graphs
-from zoo.training.lane import Job, Lane, finish
 from zoo.training.objective import Objective
 from zoo.training.optimisation import Optimiser
+from zoo.training.turns import Job, RunScope, finish
 from zoo.training.world import ALONE, World
 
 REFIT_SAMPLES = 2048
@@ -63,20 +63,20 @@ class Trainer:
         batches = math.ceil(len(self.rows) / self.settings.batch_size)
         self.steps_per_epoch = math.ceil(batches / self.settings.accumulate)
 
-        self.lane = Lane(batcher.device)
+        self.scope = RunScope(batcher.device)
         resident = batcher.home == batcher.device
-        graphed = self.settings.graphs and self.lane.can_capture and resident and world.size == 1
+        graphed = self.settings.graphs and self.scope.can_capture and resident and world.size == 1
         graphed &= all(part.capturable for part in model.parts)
         self.optimiser = Optimiser(model, self.settings, self.steps_per_epoch, static=graphed)
         mutable = partial(_mutable, self.total, model, self.optimiser)
-        self.graphs = Graphs(self.lane, mutable, graphed)
+        self.graphs = Graphs(self.scope, mutable, graphed)
         self.objective: nn.Module = Objective(model)
         self.unsynced: Callable[[], AbstractContextManager[None]] = nullcontext
         if world.size > 1:
-            self.lane.begin(self.settings.seed)
-            with self.lane.entered():  # DDP stays on the stream that it is built on
+            self.scope.begin(self.settings.seed)
+            with self.scope.entered():  # DDP stays on the stream that it is built on
                 parallel = world.parallel(self.objective, batcher.device)
-            self.lane.end()
+            self.scope.end()
             self.objective, self.unsynced = parallel, parallel.no_sync
 
         self.busy_seconds = 0.0
@@ -135,7 +135,7 @@ class Trainer:
     def _epoch(self) -> Job[Record]:
         started, epoch, settings = self.busy_seconds, len(self.history), self.settings
         rng = np.random.default_rng([settings.seed, epoch])
-        self.lane.begin(int(rng.integers(2**62)) + self.world.rank)
+        self.scope.begin(int(rng.integers(2**62)) + self.world.rank)
         with self._working():
             with self.model.evaluating():
                 self.model.fusion.refit(self._fusion_inputs(rng))
@@ -176,7 +176,7 @@ class Trainer:
                     "without a score. Lower train.lr, or check the labels for extreme values."
                 )
             scores, improved = self._validate()
-            self.lane.end()
+            self.scope.end()
         record = {
             "epoch": epoch + 1,
             "train_loss": loss,
@@ -195,7 +195,7 @@ class Trainer:
         remedy = "Lower train.batch_size, and raise train.accumulate to match."
         started = time.perf_counter()
         try:
-            with self.lane.entered(), torch.enable_grad(), explain_out_of_memory(remedy):
+            with self.scope.entered(), torch.enable_grad(), explain_out_of_memory(remedy):
                 yield
         finally:
             self.busy_seconds += time.perf_counter() - started

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from zoo.data.batching import Batch
-from zoo.model import Model
-from zoo.stream import Stream, Streams
+from zoo.interfaces import Stream, Streams
+from zoo.model.batching import Batch
+from zoo.model.composed import Model
 
 
 def drop_modalities(streams: Streams, rate: float) -> dict[str, Stream]:

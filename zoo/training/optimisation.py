@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, optim
 
 from zoo.config import TrainConfig
-from zoo.model import Model
+from zoo.model.composed import Model
 
 _OPTIMISERS: dict[str, Any] = {
     "adamw": partial(optim.AdamW, fused=True),

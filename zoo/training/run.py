@@ -13,25 +13,25 @@ from typing import Any, cast
 
 import torch
 
-from zoo import checkpoint
-from zoo.catalog import Catalog, default_catalog
-from zoo.composition import as_overrides, build
 from zoo.config import FORMAT_1_SETTINGS, Choice
-from zoo.data.loading import DataSource, Shelf
+from zoo.config.layering import ModelSource
+from zoo.data.loading import DataSource, OpenSources
 from zoo.data.schema import FORMAT_1, DataSchema
 from zoo.errors import ZooError, warn
-from zoo.experiment import Experiment, prepare
-from zoo.files import PathLike, data_paths, write_json, write_text
-from zoo.layering import ModelSource
+from zoo.io.files import PathLike, data_paths, write_json, write_text
 from zoo.metrics import Scores
-from zoo.model import Model
-from zoo.predictions import Predictions, named, to_csv
-from zoo.target import class_names
+from zoo.model import checkpoint
+from zoo.model.composed import Model
+from zoo.model.composition import as_overrides, build
+from zoo.model.evaluation import score_outputs
+from zoo.model.experiment import Experiment, prepare
+from zoo.plugins.catalog import Catalog, default_catalog
+from zoo.tasks.predictions import Predictions, named, to_csv
+from zoo.tasks.target import class_names
 from zoo.training import folder as files
-from zoo.training.evaluation import score_outputs
 from zoo.training.folder import RunFolder
-from zoo.training.lane import Job, finish
 from zoo.training.loop import Record, Trainer
+from zoo.training.turns import Job, finish
 from zoo.training.world import ALONE, World, joined_world
 
 log = logging.getLogger("zoo")
@@ -142,14 +142,14 @@ def train(
         raise ZooError("--resume continues a run and --force replaces it. Pass only one.")
     catalog = catalog or (model.catalog if isinstance(model, Model) else default_catalog())
     folder = RunFolder(Path(output).expanduser()) if output else None
-    shelf = Shelf()
+    sources = OpenSources()
     if folder:
         folder.check_free(resume, force)
         if resume and folder.latest.started:
             model = folder.latest.path / files.CONFIG if model is None else model
             if folder.latest.version == 1:
                 overrides = FORMAT_1_SETTINGS | dict(overrides or {})
-                shelf = Shelf(DataSchema({}, readings=FORMAT_1))
+                sources = OpenSources(DataSchema({}, readings=FORMAT_1))
     overrides = as_overrides(
         overrides,
         fusion=fusion,
@@ -160,7 +160,7 @@ def train(
         device=device,
     )
     experiment = prepare(
-        model.config if isinstance(model, Model) else model, data, overrides, catalog, shelf
+        model.config if isinstance(model, Model) else model, data, overrides, catalog, sources
     )
     if folder:
         folder.check_free(resume, force, data_paths(experiment.config.data.model_dump()))

@@ -8,8 +8,9 @@ from pathlib import Path
 from pydantic import BaseModel, Field, TypeAdapter
 from torch import Tensor
 
-from zoo import checkpoint, container
 from zoo.errors import ZooError
+from zoo.io import container
+from zoo.model import checkpoint
 from zoo.training.loop import Record, Trainer
 
 KIND = "training state"

@@ -9,7 +9,7 @@ from typing import TypeVar
 import torch
 from torch import distributed, nn
 
-from zoo.training.devices import choose_device, named_device
+from zoo.model.devices import choose_device, named_device
 
 T = TypeVar("T")
 

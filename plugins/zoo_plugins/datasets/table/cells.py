@@ -11,7 +11,7 @@ import numpy as np
 
 from zoo.data import Array, as_float32, without_missing_marks
 from zoo.errors import ZooError
-from zoo_plugins.datasets.table.files import Table
+from zoo_plugins.datasets.table.files import Sheet
 
 _MISSING = r"(?i)^(|na|n/a|#n/a|<na>|nan|null|none|-|--|–|—|\?|\.|#(div/0|value|num|ref)!)$"
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
@@ -74,7 +74,7 @@ class Cells:
     """
 
     def __init__(
-        self, table: Table, ids: Array, decimal: str | None, usual: str | None = None
+        self, table: Sheet, ids: Array, decimal: str | None, usual: str | None = None
     ) -> None:
         self.table, self.ids, self._decimal, self._usual = table, ids, decimal, usual
         self._plain: dict[str, Array | None] = {}

@@ -11,7 +11,7 @@ import numpy as np
 from zoo.data import Array, Modality, as_float32, names_a_label
 from zoo.errors import ZooError
 from zoo_plugins.datasets.table.cells import Cells
-from zoo_plugins.datasets.table.files import INDEX, Table
+from zoo_plugins.datasets.table.files import INDEX, Sheet
 
 LABEL_NAME = "its name suggests labels; data.features can name it"
 
@@ -39,11 +39,11 @@ def why_not_input(name: str, format_1: bool) -> str | None:
     return LABEL_NAME if suspect else None
 
 
-def time_column(table: Table) -> str | None:
+def time_column(table: Sheet) -> str | None:
     return next((name for name in _TIMES if name in table.columns), None)
 
 
-def bookkeeping(table: Table, format_1: bool) -> set[str]:
+def bookkeeping(table: Sheet, format_1: bool) -> set[str]:
     """The columns in which an extractor notes when, and how well, it measured."""
     if format_1:
         return table.columns.keys() & set(_FORMAT_1_TIMES)
@@ -71,7 +71,7 @@ def column_groups(names: Iterable[str]) -> dict[str, list[str]]:
     }
 
 
-def with_names(modality: Modality, table: Table, names: Sequence[str]) -> Modality:
+def with_names(modality: Modality, table: Sheet, names: Sequence[str]) -> Modality:
     named = modality.lengths.any()
     return replace(modality, columns=tuple(table.typed[n] for n in names)) if named else modality
 

@@ -36,7 +36,7 @@ class Dialect:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Sheet:
     """`columns` are Arrow arrays by `name_key`, or as typed if two names share one. Those of a
     text file hold trimmed strings. `skipped` lists the lines that are no rows, by reason."""
 
@@ -126,7 +126,7 @@ def _parse(body: str, layout: Layout, path: Path) -> tuple[list[Any], dict[str, 
     return columns if len(kept) == len(filled) else [c.take(kept) for c in columns], skipped
 
 
-def _read_text(path: Path, dialect: Dialect, headless: bool) -> Table:
+def _read_text(path: Path, dialect: Dialect, headless: bool) -> Sheet:
     try:
         text = path.read_text(dialect.encoding)
     except (UnicodeError, LookupError) as error:
@@ -168,7 +168,7 @@ def _named(
     columns: Sequence[Any],
     skipped: Mapping[str, Sequence[str]],
     notes: Sequence[str],
-) -> Table:
+) -> Sheet:
     names = [name.strip(" \t\xa0\ufeff") for name in header]
     keys = list(map(name_key, names))
     counts = Counter(keys)
@@ -186,10 +186,10 @@ def _named(
         by_key[key], typed[key] = column, name
     if not by_key or not len(columns[0]):
         raise ZooError(f"{path.name} has no rows under a header.")
-    return Table([path], by_key, typed, skipped, notes)
+    return Sheet([path], by_key, typed, skipped, notes)
 
 
-def read_table(path: Path, dialect: Dialect, headless: bool = False) -> Table:
+def read_table(path: Path, dialect: Dialect, headless: bool = False) -> Sheet:
     """If `headless`, a first row of numbers is data, and the columns are numbered."""
     pa = require_extra("pyarrow", "tables", "Reading a table")
     require_memory(4 * path.stat().st_size, str(path))
@@ -208,7 +208,7 @@ def read_table(path: Path, dialect: Dialect, headless: bool = False) -> Table:
         raise ZooError(f"{path.name} is damaged or incomplete ({error}).") from error
 
 
-def stack(tables: Mapping[str, Table]) -> Table:
+def stack(tables: Mapping[str, Sheet]) -> Sheet:
     """One table from one for each split, with a `split` column."""
     import pyarrow as pa
 
@@ -233,4 +233,4 @@ def stack(tables: Mapping[str, Table]) -> Table:
     for table in parts:
         for reason, lines in table.skipped.items():
             skipped[reason] += lines
-    return Table([table.paths[0] for table in parts], columns, typed, skipped, notes)
+    return Sheet([table.paths[0] for table in parts], columns, typed, skipped, notes)

@@ -10,7 +10,7 @@ from zoo.data import Array, Fate, Modality, label_copies, may_name_a_label, name
 from zoo.errors import ZooError, listing
 from zoo_plugins.datasets.table import clips, features, joins, steps
 from zoo_plugins.datasets.table.cells import Cells
-from zoo_plugins.datasets.table.files import Dialect, Table
+from zoo_plugins.datasets.table.files import Dialect, Sheet
 from zoo_plugins.datasets.table.places import Place, Survey
 from zoo_plugins.datasets.table.roles import find_roles
 
@@ -32,14 +32,14 @@ class Gathering:
         self.ids, self.notes = survey.cells.ids, list(survey.table.notes)
         self.labels: Mapping[str, Array] = {}
         self.trusted = np.zeros(len(self.ids), dtype=bool)
-        self.columns: dict[Table, Fates] = defaultdict(dict)
+        self.columns: dict[Sheet, Fates] = defaultdict(dict)
         self.files: Fates = {}
 
     def _name(self, path: Path) -> str:
         home = self.survey.home
         return path.relative_to(home).as_posix() if path.is_relative_to(home) else str(path)
 
-    def _drop_label_copies(self, place: Place, table: Table, values: Array, rows: Array) -> Array:
+    def _drop_label_copies(self, place: Place, table: Sheet, values: Array, rows: Array) -> Array:
         """`values` [rows, D], less the columns whose name and values both betray a label.
         `y` beside `x` is a coordinate. Returns which are kept [D]."""
         names = set(place.columns)

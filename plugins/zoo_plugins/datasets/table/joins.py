@@ -9,14 +9,14 @@ import numpy as np
 from zoo.data import Array, split_name
 from zoo.errors import ZooError, listing
 from zoo_plugins.datasets.table import clips
-from zoo_plugins.datasets.table.files import INDEX, Table
+from zoo_plugins.datasets.table.files import INDEX, Sheet
 from zoo_plugins.datasets.table.roles import Roles, find_roles, joined, repeats
 
 NAME_THE_ID = "Name the column with --set data.columns.id=NAME, or several as [A, B]."
 
 
 def find_key(
-    table: Table, taken: Collection[str], sides: Mapping[str, Table], folders: Sequence[Path]
+    table: Sheet, taken: Collection[str], sides: Mapping[str, Sheet], folders: Sequence[Path]
 ) -> list[str]:
     """For a table without an id column: the column that names the files or the other tables' rows,
     or else a data frame's index."""
@@ -41,14 +41,14 @@ def find_key(
     return (found or indices[::-1])[:1]
 
 
-def _is_whole(table: Table, name: str) -> bool:
+def _is_whole(table: Sheet, name: str) -> bool:
     """Whether it holds names or whole numbers that mostly differ."""
     first = str(table.columns[name][0].as_py()).lstrip("-")
     fractional = "." in first and first.replace(".", "", 1).isdigit()
     return not fractional and 2 * len(table.columns[name].unique()) > len(table)
 
 
-def _keys(side: Table, name: str) -> list[str]:
+def _keys(side: Sheet, name: str) -> list[str]:
     """The columns of `side` that may hold the values of the main table's column `name`."""
     if name in side.columns and not name.startswith(INDEX) and not side.is_nested(name):
         return [name]
@@ -56,7 +56,7 @@ def _keys(side: Table, name: str) -> list[str]:
     return own if len(own) == 1 else [key for key in side.columns if key.startswith(INDEX)][-1:]
 
 
-def side_key(table: Table, roles: Roles, side: Table) -> list[str]:
+def side_key(table: Sheet, roles: Roles, side: Sheet) -> list[str]:
     """The columns of `side` that hold the main table's ids, or none."""
     named = [name for name in roles.id if name in side.columns and not name.startswith(INDEX)]
     own = find_roles(side, {}).id
@@ -71,7 +71,7 @@ def side_key(table: Table, roles: Roles, side: Table) -> list[str]:
 
 
 def check_unique(
-    table: Table, roles: Roles, ids: Array, origin: str, also_repeats: bool
+    table: Sheet, roles: Roles, ids: Array, origin: str, also_repeats: bool
 ) -> list[str]:
     """Refuse to join `origin` on ids that name several samples. Rows that differ only in labels
     and notes, as when each rater has a row, are one sample; returns a note on those."""
@@ -89,7 +89,7 @@ def check_unique(
     return [f"Rows that share an id ({listing(repeated, 3)}) get the same features from {origin}."]
 
 
-def with_splits(table: Table, roles: Roles, side: Table, key: list[str]) -> tuple[Array, Array]:
+def with_splits(table: Sheet, roles: Roles, side: Sheet, key: list[str]) -> tuple[Array, Array]:
     """The keys of both tables' rows, with the split if ids start anew in each."""
     own, other = joined(table, roles.id), joined(side, key)
     splits = roles.single.get("split"), find_roles(side, {}).single.get("split")

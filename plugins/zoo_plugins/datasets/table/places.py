@@ -11,7 +11,7 @@ from zoo.data import Source, name_key
 from zoo.errors import ZooError, listing, unknown
 from zoo_plugins.datasets.table import clips, features
 from zoo_plugins.datasets.table.cells import Cells
-from zoo_plugins.datasets.table.files import Dialect, Table, read_table
+from zoo_plugins.datasets.table.files import Dialect, Sheet, read_table
 from zoo_plugins.datasets.table.roles import Roles, find_columns
 
 Form = Literal["columns", "text", "lists", "paths", "folder", "table"]
@@ -29,7 +29,7 @@ class Place:
 
 
 def matching(
-    table: Table, patterns: Sequence[str], free: Sequence[str], strict: bool = True
+    table: Sheet, patterns: Sequence[str], free: Sequence[str], strict: bool = True
 ) -> list[str]:
     """The `free` columns that names or patterns such as `mfcc*` stand for, in their order."""
     allowed, names = set(free), []
@@ -49,7 +49,7 @@ class Survey:
     """Looks for modalities in and around the table of samples."""
 
     def __init__(
-        self, source: Source, cells: Cells, roles: Roles, sides: dict[str, Table], ignored: set[str]
+        self, source: Source, cells: Cells, roles: Roles, sides: dict[str, Sheet], ignored: set[str]
     ) -> None:
         self.source, self.cells, self.roles, self.sides = source, cells, roles, sides
         self.table, self.home = cells.table, cells.table.paths[0].parent

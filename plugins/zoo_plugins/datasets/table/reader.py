@@ -8,7 +8,7 @@ from zoo.data import Array, Dataset, LabelSet, Modality, Reader, Source, name_ke
 from zoo.errors import ZooError, listing, unknown
 from zoo_plugins.datasets.table import joins
 from zoo_plugins.datasets.table.cells import Cells
-from zoo_plugins.datasets.table.files import Dialect, Table
+from zoo_plugins.datasets.table.files import Dialect, Sheet
 from zoo_plugins.datasets.table.gathering import Gathering
 from zoo_plugins.datasets.table.places import Place, Survey, matching
 from zoo_plugins.datasets.table.roles import (
@@ -97,7 +97,7 @@ class TableReader(Reader):
         others = any(path.suffix.lower() in (".csd", ".h5", ".pkl") for path in source.files)
         return not others and bool(table_paths(source))
 
-    def _ignored(self, table: Table, sides: dict[str, Table], training: bool) -> set[str]:
+    def _ignored(self, table: Sheet, sides: dict[str, Sheet], training: bool) -> set[str]:
         """The keys of the columns, tables and folders that `ignore` names."""
         folders = [name_key(path.name) for path in table.paths[0].parent.glob("[!.]*/")]
         ignored: set[str] = set()
@@ -114,7 +114,7 @@ class TableReader(Reader):
         return ignored
 
     def _roles(
-        self, source: Source, table: Table, sides: dict[str, Table], ignored: set[str]
+        self, source: Source, table: Sheet, sides: dict[str, Sheet], ignored: set[str]
     ) -> Roles:
         """As the user says, or else as in training, or else by the usual names."""
         visible = replace(

@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo.data import Array, find_names, misspelling, name_key, names_a_label, split_name
 from zoo.errors import ZooError, unknown
-from zoo_plugins.datasets.table.files import Table
+from zoo_plugins.datasets.table.files import Sheet
 from zoo_plugins.datasets.table.layout import LABEL_PREFIX, ROLES
 
 JOINT = "$_$"
@@ -21,13 +21,13 @@ Asked = Mapping[str, str | Sequence[str]]
 _CONTAINER = re.compile(r"(dialog(ue)?|conv(ersation)?|video|session|episode|recording|scene)_id")
 
 
-def find_columns(table: Table, names: Sequence[str]) -> list[str | None]:
+def find_columns(table: Sheet, names: Sequence[str]) -> list[str | None]:
     """The key of each named column, if the table has it."""
     keys = list(table.typed)
     return [None if k is None else keys[k] for k in find_names(names, list(table.typed.values()))]
 
 
-def joined(table: Table, columns: Sequence[str]) -> Array:
+def joined(table: Sheet, columns: Sequence[str]) -> Array:
     """[N]: each row's cells under `columns` as one string, empty if any of them is."""
     parts = [table.strings(name) for name in columns]
     if len(parts) == 1:
@@ -37,7 +37,7 @@ def joined(table: Table, columns: Sequence[str]) -> Array:
     )
 
 
-def repeats(table: Table, columns: Sequence[str]) -> int:
+def repeats(table: Sheet, columns: Sequence[str]) -> int:
     """How many rows have the cells of an earlier row."""
     keys = joined(table, columns)
     return int((keys != "").sum()) - len(set(keys) - {""})
@@ -57,12 +57,12 @@ class Roles:
         return roles | dict.fromkeys(self.labels.values(), "label") | dict.fromkeys(self.id, "id")
 
 
-def _holds_splits(table: Table, name: str) -> bool:
+def _holds_splits(table: Sheet, name: str) -> bool:
     words = set() if table.is_nested(name) else set(table.strings(name)[:10_000]) - {""}
     return bool(words) and all(map(split_name, words))
 
 
-def _by_name(table: Table, role: str) -> str | None:
+def _by_name(table: Sheet, role: str) -> str | None:
     alike = [key for key in table.columns if key.lower() in ROLES[role]]
     if len({key.lower() for key in alike}) < len(alike):
         raise ZooError(f"{table.name} has more than one column named {alike[0].lower()}.")
@@ -73,7 +73,7 @@ def _by_name(table: Table, role: str) -> str | None:
     return found[0] if found else None
 
 
-def _completed(table: Table, key: list[str], split: list[str], shared: Sequence[str]) -> list[str]:
+def _completed(table: Sheet, key: list[str], split: list[str], shared: Sequence[str]) -> list[str]:
     """A key that repeats, with the column that makes it unique, as a dialogue does for the number
     of an utterance. `shared` are columns that a joined table has too."""
     if not repeats(table, key + split):
@@ -86,7 +86,7 @@ def _completed(table: Table, key: list[str], split: list[str], shared: Sequence[
     return key
 
 
-def find_roles(table: Table, asked: Asked, shared: Sequence[str] = ()) -> Roles:
+def find_roles(table: Sheet, asked: Asked, shared: Sequence[str] = ()) -> Roles:
     """The columns that are `asked` for, as far as the table has them, and else the usual ones."""
     chosen = {}
     for role in ROLES:
@@ -117,7 +117,7 @@ def find_roles(table: Table, asked: Asked, shared: Sequence[str] = ()) -> Roles:
     return Roles(key, {role: keys[0] for role, keys in chosen.items() if keys}, labels)
 
 
-def check_roles(table: Table, roles: Roles, asked: Asked, free: Sequence[str]) -> list[str]:
+def check_roles(table: Sheet, roles: Roles, asked: Asked, free: Sequence[str]) -> list[str]:
     """Refuse a role that is nearly spelt, among the `free` columns. Returns notes on the rest."""
     notes, filled = [], {"id": roles.id, "label": roles.labels, **roles.single}
     for role, names in asked.items():

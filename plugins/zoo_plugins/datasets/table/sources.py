@@ -6,7 +6,7 @@ from pathlib import Path
 
 from zoo.data import Source, name_key, split_name
 from zoo.errors import ZooError, listing
-from zoo_plugins.datasets.table.files import SUFFIXES, Dialect, Table, is_table, read_table, stack
+from zoo_plugins.datasets.table.files import SUFFIXES, Dialect, Sheet, is_table, read_table, stack
 from zoo_plugins.datasets.table.roles import Asked, find_roles
 
 
@@ -40,13 +40,13 @@ def _families(paths: list[Path]) -> dict[str, dict[str, Path]]:
 
 def main_and_sides(
     source: Source, dialect: Dialect, asked: Asked
-) -> tuple[Table, dict[str, Table]]:
+) -> tuple[Sheet, dict[str, Sheet]]:
     """The table with one row for each sample, and the others by name."""
     if source.head:
         return read_table(source.path, dialect), {}
     tables = {}
     for name, parts in _families(table_paths(source)).items():
-        read: dict[str, Table] = {
+        read: dict[str, Sheet] = {
             s: read_table(parts[s], dialect) for s in ("", "train", "valid", "test") if s in parts
         }
         tables[name] = read[""] if "" in read else stack(read)

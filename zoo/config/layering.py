@@ -1,0 +1,153 @@
+"""One config from its layers: a registry entry, then a file, then flags, then `--set` keys."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from zoo.config import Config, DataConfig, ModelConfig, TrainConfig
+from zoo.errors import ZooError, listing, unknown
+from zoo.io.files import PathLike
+from zoo.io.yamlio import MAX_DEPTH, read_yaml
+from zoo.options import Schema, validate
+from zoo.plugins.catalog import Catalog
+
+Layer = dict[str, Any]
+ModelSource = PathLike | Mapping[str, Any] | Config | None
+
+_SECTIONS: dict[str, type[Schema]] = {
+    "model": ModelConfig,
+    "data": DataConfig,
+    "train": TrainConfig,
+}
+
+
+def as_choice(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return _plain_keys(value, ["name"])
+    return {"name": value} if isinstance(value, str) else {} if value is None else value
+
+
+def merge(base: Any, over: Any) -> Any:
+    """Overlay mappings key by key. Naming another component discards the old one's options."""
+    if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
+        return over
+    if isinstance(over.get("name"), str) and base.get("name", over["name"]) != over["name"]:
+        return over
+    return {**base, **{key: merge(base.get(key), value) for key, value in over.items()}}
+
+
+def _plain_keys(mapping: Mapping[str, Any], known: Iterable[str]) -> Layer:
+    """With keys such as `Batch-Size` as they are known."""
+    spelt = {key: str(key).strip().lower().replace("-", "_").replace(" ", "_") for key in mapping}
+    known = set(known) - mapping.keys()
+    return {spelt[key] if spelt[key] in known else key: value for key, value in mapping.items()}
+
+
+def expand(layer: Mapping[str, Any]) -> Layer:
+    """Write out the short forms, such as `fusion: lmf` and `data: mosi.pkl`."""
+    layer = {k: v for k, v in _plain_keys(layer, _SECTIONS).items() if v is not None}
+    for name, section in _SECTIONS.items():
+        if isinstance(layer.get(name), Mapping):
+            layer[name] = _plain_keys(layer[name], section.model_fields)
+    if isinstance(layer.get("data"), str | os.PathLike):
+        layer["data"] = {"source": os.fspath(layer["data"])}
+    if isinstance(layer.get("model"), Mapping):
+        model = layer["model"] = {k: v for k, v in layer["model"].items() if v is not None}
+        for key, value in model.items():
+            if key in ("fusion", "head"):
+                model[key] = as_choice(value)
+            elif key in ("encoders", "default_encoders") and isinstance(value, Mapping):
+                model[key] = {name: as_choice(choice) for name, choice in value.items()}
+    return layer
+
+
+def dotted(key: str, value: Any) -> Layer:
+    """`a.b` and 1 → {a: {b: 1}}"""
+    steps = key.split(".")
+    if not all(steps) or len(steps) > MAX_DEPTH:
+        raise ZooError(f"{key!r:.80} is not a config key. Write it as in train.lr=1e-3.")
+    for step in reversed(steps):
+        value = {step: value}
+    return expand(value)
+
+
+def _from_file(path: Path) -> Layer:
+    layer = expand(read_yaml(path))
+    data = layer.get("data")
+    source = data.get("source") if isinstance(data, dict) else None
+    if isinstance(source, str) and (path.parent / source).exists():
+        layer["data"]["source"] = str(path.parent / source)
+    return layer
+
+
+def _starting_layer(model: ModelSource, catalog: Catalog) -> Layer:
+    if model is None:
+        return {}
+    if isinstance(model, Config):
+        return model.model_dump()
+    if isinstance(model, Mapping):
+        return expand(model)
+    name, path = os.fspath(model), Path(model).expanduser()
+    if name in catalog.names("model"):
+        return expand(catalog.entry(name).get("config", {}))
+    if name in catalog.names("fusion"):
+        return {"model": {"fusion": {"name": name}}}
+    if path.suffix == ".safetensors" or path.is_dir():
+        raise ZooError(f"{path} is not a config. Give a YAML file, such as a run's config.yaml.")
+    if path.exists():
+        return _from_file(path)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        raise ZooError(f"The config file {path} does not exist.")
+    note = "".join(f" {failure}" for failure in catalog.failures())
+    raise unknown("model", name, sorted(catalog.names("model")), f" Or give a YAML file.{note}")
+
+
+def _respelt(layer: Layer, catalog: Catalog) -> Layer:
+    """With components named in the letter case that they are registered in."""
+
+    def respell(kind: str, choice: Any) -> Any:
+        named = isinstance(choice, Mapping) and isinstance(choice.get("name"), str)
+        return {**choice, "name": catalog.spelling(kind, choice["name"])} if named else choice
+
+    if not isinstance(layer.get("model"), Mapping):
+        return layer
+    model = dict(layer["model"])
+    for key, value in model.items():
+        if key in ("fusion", "head"):
+            model[key] = respell(key, value)
+        elif key in ("encoders", "default_encoders") and isinstance(value, Mapping):
+            model[key] = {name: respell("encoder", choice) for name, choice in value.items()}
+    return layer | {"model": model}
+
+
+def entry_name(model: ModelSource, fusion: str, catalog: Catalog) -> str | None:
+    """The registry entry that a model starts from: its own name, or else its fusion's."""
+    return next((str(name) for name in (model, fusion) if name in catalog.names("model")), None)
+
+
+def gather_config(
+    model: ModelSource, overrides: Mapping[str, Any], catalog: Catalog, advice: Layer | None = None
+) -> Config:
+    """Layer dotted `overrides` onto a registry name, a YAML file or a mapping.
+
+    Unless `model` is itself a registry name, the entry named after the fusion lies beneath.
+    `advice` overrides the registry, and nothing that the user wrote.
+    """
+    if isinstance(model, str) and not Path(model).is_file():
+        model = catalog.spelling("model", catalog.spelling("fusion", model))
+    layers = [_starting_layer(model, catalog), *(dotted(*item) for item in overrides.items())]
+    layers = [_respelt(layer, catalog) for layer in layers]
+    merged = reduce(merge, layers)
+    fusion = validate(Config, merged).model.fusion.get("name")
+    if fusion is None:
+        raise ZooError(
+            f"No fusion is chosen. Name a model ({listing(sorted(catalog.names('model')), 40)}), "
+            "give a YAML file with model.fusion, or pass --fusion."
+        )
+    if model in catalog.names("model"):
+        entry = layers.pop(0)
+    else:
+        entry = _starting_layer(entry_name(model, fusion, catalog), catalog)
+    return validate(Config, reduce(merge, [entry, advice or {}, *layers]))

@@ -1,0 +1,1 @@
+"""Reading and writing files. Nothing here knows of models or data sets."""

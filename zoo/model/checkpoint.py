@@ -1,0 +1,167 @@
+"""One safetensors file with all that prediction needs. Nothing in it is pickled or imported."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import TypeAdapter
+
+from zoo.config import Config, as_in_format_1
+from zoo.data.schema import FORMAT_1, DataSchema
+from zoo.data.seen import read_seen
+from zoo.errors import ZooError, require_extra
+from zoo.io import container
+from zoo.io.files import PathLike, claim, data_paths, write_text
+from zoo.io.yamlio import dump_yaml
+from zoo.model.budget import Budget
+from zoo.model.composed import Model
+from zoo.model.composition import assemble
+from zoo.options import validate
+from zoo.plugins.catalog import Catalog, default_catalog
+from zoo.tasks.target import Array, Target
+
+KIND = "checkpoint"
+FILE_NAME = "model.safetensors"
+
+# A constructor may make scratch tensors, but nothing far beyond what the file holds.
+_SCRATCH_FACTOR, _SCRATCH_VALUES = 4, 1_000_000
+
+
+def to_arrays(tensors: Mapping[str, torch.Tensor]) -> dict[str, Array]:
+    return {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
+
+
+def to_tensors(arrays: Mapping[str, Array]) -> dict[str, torch.Tensor]:
+    return {name: torch.from_numpy(array.copy()) for name, array in arrays.items()}
+
+
+def _checksum(arrays: Mapping[str, Array]) -> str:
+    digest = sha256()
+    for name in sorted(arrays):
+        digest.update(np.ascontiguousarray(arrays[name]).data)
+    return digest.hexdigest()
+
+
+def providers(model: Model) -> list[dict[str, str]]:
+    """The package behind each of a model's components."""
+    plugins = {key: model.catalog.provider(*key) for key in model.config.model.components}
+    return [
+        {"kind": kind, "name": name, "package": plugin.package, "version": plugin.version}
+        for (kind, name), plugin in plugins.items()
+    ]
+
+
+def config_text(config: Config) -> str:
+    return dump_yaml(config.model_dump(mode="json", exclude={"model": {"default_encoders"}}))
+
+
+def save(model: Model, path: PathLike, *, force: bool = False) -> None:
+    """Write a model as a `.safetensors` checkpoint, or only its filled config as `.yaml`."""
+    path = claim(path, force, data_paths(model.config.data.model_dump()))
+    if path.suffix.lower() in (".yaml", ".yml"):
+        write_text(path, config_text(model.config))
+        return
+    if path.suffix.lower() != ".safetensors":
+        raise ZooError(f"Cannot tell what to write to {path}. End it in .safetensors or .yaml.")
+    arrays = to_arrays(model.state_dict())
+    arrays |= model.seen.arrays() if model.seen else {}
+    if assets := {place: a for place, part in model.named_parts.items() if (a := part.assets())}:
+        arrays["assets"] = np.frombuffer(json.dumps(assets).encode(), dtype=np.uint8)
+    config = model.config.model_dump(mode="json")
+    if source := config["data"]["source"]:
+        config["data"]["source"] = Path(source).name  # a shipped file tells no folder names
+    facts = {
+        "config": config,
+        "modalities": {name: asdict(spec) for name, spec in model.inputs.items()},
+        "aligned": model.schema.aligned,
+        "readings": model.schema.readings,
+        "target": asdict(model.head.target),
+        "plugins": providers(model),
+        "sha256": _checksum(arrays),
+    }
+    container.write(path, KIND, arrays, facts)
+
+
+def _download(address: str) -> Path:
+    found = re.fullmatch(r"hf://([\w.-]+/[\w.-]+)(?:@([\w.-]+))?(?:/(.+))?/?", address)
+    if not found:
+        raise ZooError(
+            f"Write {address!r} as hf://owner/name, with any @revision or /file after it."
+        )
+    hub = require_extra("huggingface_hub", "text", "Loading from Hugging Face")
+    try:
+        return Path(hub.hf_hub_download(found[1], found[3] or FILE_NAME, revision=found[2]))
+    except Exception as error:
+        reason = " ".join(str(error).split())[:300]
+        raise ZooError(f"Cannot fetch {found[3] or FILE_NAME} from {found[1]}: {reason}") from error
+
+
+def _locate(saved: PathLike) -> Path:
+    if str(saved).startswith("hf://"):
+        return _download(str(saved))
+    path = Path(saved).expanduser()
+    if not path.exists():
+        raise ZooError(f"{path} does not exist. Give a .safetensors file or a run folder.")
+    if path.is_dir():
+        container.run_version(path)
+    if path.is_dir() and not (path / FILE_NAME).exists():
+        raise ZooError(
+            f"{path} holds no {FILE_NAME}. If it is an interrupted run, finish it with "
+            f"`zoo train --resume -o {path}`."
+        )
+    return path / FILE_NAME if path.is_dir() else path
+
+
+def _require_plugins(path: Path, plugins: list[dict[str, Any]], catalog: Catalog) -> None:
+    for used in plugins:
+        if used["name"] not in catalog.names(used["kind"]):
+            raise ZooError(
+                f"{path} needs the {used['kind']} {used['name']!r}, from the package "
+                f"{used['package']} {used['version']}. Install that package. "
+                + " ".join(catalog.failures())
+            )
+
+
+def load(saved: PathLike, *, catalog: Catalog | None = None) -> Model:
+    """Open a checkpoint, a run folder or `hf://owner/name`, on the CPU and in evaluation mode."""
+    path, catalog = _locate(saved), catalog or default_catalog()
+    facts = container.read_facts(path, KIND)
+    with container.reading(path, KIND):
+        arrays = container.map_arrays(path)
+        if _checksum(arrays) != facts["sha256"]:
+            raise ValueError("the weights do not match their checksum")
+        _require_plugins(path, facts["plugins"], catalog)
+        stored = sum(array.size for array in arrays.values())
+        budget = Budget(
+            _SCRATCH_FACTOR * stored + _SCRATCH_VALUES,
+            lambda _: f"the config in {path} asks for far more than the {stored:,} values it holds",
+        )
+        first = facts["format_version"] == 1
+        schema = TypeAdapter(DataSchema).validate_python(
+            {
+                "inputs": facts["modalities"],
+                "aligned": facts["aligned"],
+                "readings": FORMAT_1 if first else facts["readings"],
+            }
+        )
+        target = TypeAdapter(Target).validate_python(facts["target"])
+        assets = json.loads(arrays.pop("assets").tobytes()) if "assets" in arrays else {}
+        config = validate(Config, facts["config"])
+        try:
+            model = assemble(
+                as_in_format_1(config) if first else config, schema, target, catalog, budget, assets
+            )
+            model.seen = read_seen(arrays, {name: s.width for name, s in schema.inputs.items()})
+            model.load_state_dict(to_tensors(arrays))
+        except (RuntimeError, MemoryError) as error:
+            raise ZooError(
+                f"The weights in {path} do not fit its config. It is damaged, or a plugin has "
+                f"changed since it was saved. {' '.join(str(error).split())[:400]}"
+            ) from error
+    return model.eval()

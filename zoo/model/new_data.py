@@ -1,0 +1,113 @@
+"""Opening data for a model that already exists, and checking that the two fit."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from zoo.config import DataConfig
+from zoo.data import accounts
+from zoo.data.dataset import SPLITS, Dataset, split_name
+from zoo.data.loading import SPLIT_KEYS, DataSource, data_options, keys_and_content, open_data
+from zoo.errors import ZooError, listing, unknown, warn
+from zoo.options import validate
+from zoo.tasks.target import Array
+
+if TYPE_CHECKING:
+    from zoo.model.composed import Model
+
+_SET_IN_TRAINING = {*SPLIT_KEYS, "outliers"}
+
+
+def _data_config(model: "Model", given: Mapping[str, Any], scoring: bool) -> DataConfig:
+    for key in given.keys() & (_SET_IN_TRAINING | (set() if scoring else {"targets", "metrics"})):
+        when = "in training" if key in _SET_IN_TRAINING else "to scores"
+        raise ZooError(f"data.{key} applies {when}, and would have no effect here. Leave it out.")
+    settings = model.config.data.model_dump() | {"aligned": model.schema.aligned}
+    if settings["reader"] not in model.catalog.names("dataset"):
+        settings = {key: settings[key] for key in DataConfig.model_fields} | {"reader": None}
+    return validate(DataConfig, settings | dict(given), "data")
+
+
+def given_options(data: DataSource, overrides: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The keys of `data` that the user has set for a saved model."""
+    keys, options = keys_and_content(data)[0], data_options(overrides)
+    if "source" in options:
+        raise ZooError("The data is given twice. Leave data.source out, and use --data.")
+    return keys | options
+
+
+def open_for(
+    model: "Model", data: DataSource, overrides: Mapping[str, Any] | None, scoring: bool = True
+) -> tuple[Dataset, Callable[[], Array | None]]:
+    """Read `data` by the model's schema, and say what is left out. Also returns what finds each
+    row's split, which takes a pass over the data."""
+    given, content = given_options(data, overrides), keys_and_content(data)[1]
+    config = _data_config(model, given, scoring)
+    whole, _ = open_data(
+        config, content, model.catalog, model.schema, not scoring, "reader" in given
+    )
+    dataset = model.schema.fit(whole, config.modalities)
+    used = whole.with_inputs(config.modalities or list(model.inputs))
+    ledger = accounts.full_ledger(dataset, config.targets or ())
+    ranges = {name: normaliser.ranges for name, normaliser in model.normaliser_of.items()}
+    found = accounts.reading_warnings(dataset, ledger) + accounts.value_warnings(dataset, ranges)
+    found += [
+        f"The values of {name} are unlike those in training. Are they from another extractor?"
+        for name, normaliser in model.normaliser_of.items()
+        if normaliser.looks_foreign(dataset.modalities[name])
+    ]
+    if len(empty := dataset.ids[sum(m.lengths for m in used.modalities.values()) == 0]):
+        found.append(f"{len(empty):,} row(s) have none of the modalities ({listing(empty, 3)}).")
+    for warning in found:
+        warn(warning)
+
+    def find_split() -> Array | None:
+        if model.seen is None:
+            return dataset.split
+        return model.seen.apply(dataset, bool(config.cv_folds), config.duplicates == "apart")
+
+    return dataset, cache(find_split)
+
+
+def select_rows(
+    model: "Model",
+    data: DataSource,
+    split: str | None,
+    overrides: Mapping[str, Any] | None,
+    scoring: bool = True,
+) -> tuple[Dataset, Array, str]:
+    """The data, the rows of `split`, and that split's name.
+
+    By default those are the test rows, or all rows of new data without splits.
+    """
+    wanted = "all" if split and split.lower() == "all" else split_name(split or "test")
+    if not wanted:
+        raise unknown("split", split, [*SPLITS, "all"])
+    dataset, find_split = open_for(model, data, overrides, scoring)
+    everything = np.arange(len(dataset))
+    if wanted == "all" and not scoring:
+        return dataset, everything, "all"
+    assigned = find_split()
+    if assigned is None and (split is None or wanted == "all"):
+        return dataset, everything, "all"
+    fitted = np.zeros(len(dataset), bool) if assigned is None else np.isin(assigned, SPLITS[:2])
+    if wanted == "all":
+        if fitted.any():
+            warn(f"{fitted.sum():,} of these rows are training or validation rows, not test rows.")
+        return dataset, everything, "all"
+    seen = fitted & (dataset.split is None or dataset.split == "test")
+    known = (
+        f"{seen.sum():,} row(s) are the model's training or validation rows, or share a group "
+        f"with them ({listing(dataset.ids[seen], 3)}), so they are no test rows. "
+    ) * bool(wanted == "test" and seen.any())
+    if assigned is None or wanted not in assigned:
+        present = [] if assigned is None else sorted(set(assigned) - {""})
+        raise ZooError(
+            f"This data has no {wanted} rows. {known}"
+            f"Choose --split from: {listing([*present, 'all'])}."
+        )
+    if known:
+        warn(known.strip())
+    return dataset, np.flatnonzero(assigned == wanted), wanted
