@@ -71,8 +71,8 @@ def time_mmsa(name, data, epochs, device, scratch, runs):
 
 def time_zoo(name, data, epochs, device, scratch, runs):
     from zoo.data.loading import load_data
-    from zoo.model.evaluation import score_outputs
     from zoo.model.experiment import prepare
+    from zoo.model.inference import infer, score_outputs
     from zoo.plugins.catalog import default_catalog
     from zoo.training.folder import RunFolder
     from zoo.training.run import execute, make_trainer
@@ -89,14 +89,14 @@ def time_zoo(name, data, epochs, device, scratch, runs):
         jobs.append(execute(experiment, trainer, folder, resume=False, on_epoch=mark))
     run, *_ = interleave(jobs, runs)
 
-    def infer():
+    def predict():
         rows, size = experiment.rows["train"], trainer.settings.batch_size
-        outputs = trainer.model.outputs(trainer.batcher, rows, size)
+        outputs = infer(trainer.model, trainer.batcher, rows, size)
         score_outputs(trainer.model.head, outputs, experiment.labels("train"))
 
     return {
         "epoch": float(np.median(np.diff(marks[warm_up - 1 :]))),
-        "inference": timed(infer, min(epochs, 3)),
+        "inference": timed(predict, min(epochs, 3)),
         "parameters": run.provenance["cost"]["parameters"],
         "graphs": run.provenance["cost"]["graphs"],
     }

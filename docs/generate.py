@@ -11,9 +11,9 @@ import typer.main
 import zoo
 from zoo import config
 from zoo.cli import app
-from zoo.metrics import DEFINITIONS
 from zoo.plugins import KINDS
-from zoo.plugins.reference import describe_options
+from zoo.plugins.catalog import default_catalog
+from zoo.plugins.reference import all_definitions, describe_options
 
 SECTIONS = {
     "model": config.ModelConfig,
@@ -68,7 +68,10 @@ def reference():
         ]
     parts += [
         "## Metrics\n",
-        table(["key", "definition"], [[f"`{k}`", v] for k, v in DEFINITIONS.items()]),
+        table(
+            ["key", "definition"],
+            [[f"`{k}`", v] for k, v in all_definitions(default_catalog()).items()],
+        ),
     ]
     models = [
         [f"`{m['name']}`", m["summary"], zoo.show(m["name"])["model"].get("citation", "")]

@@ -10,9 +10,10 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from zoo.metrics import Scores, score
+from zoo.io.arrays import Array
+from zoo.metrics import Scores, Task
 from zoo.options import Pooling
-from zoo.tasks.target import Array, Target, Task
+from zoo.tasks import Target
 
 __all__ = [
     "Compressed",
@@ -207,13 +208,12 @@ class Head(Part):
 
     def predict(self, outputs: Tensor) -> Tensor:
         """outputs → values or probabilities [B, target.outputs]. By default, from logits."""
-        if self.task == "classification":
-            return outputs.softmax(dim=1)
-        return outputs.sigmoid() if self.task == "multilabel" else outputs
+        predictions: Tensor = self.target.activate(outputs)
+        return predictions
 
     def prepare(self, labels: Tensor) -> None:
         """Set buffers from the training split's labels, once, before training."""
 
     def metrics(self, predictions: Array, labels: Array) -> Scores:
         """Score a whole split."""
-        return score(self.target, labels, predictions)
+        return self.target.score(labels, predictions)

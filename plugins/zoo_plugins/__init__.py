@@ -46,6 +46,12 @@ _COMPONENTS: dict[Kind, list[tuple[str, str, str]]] = {
         ("classification", "classification:Classification", "One class out of several"),
         ("multilabel", "multilabel:Multilabel", "Several yes-or-no labels"),
     ],
+    "convention": [
+        ("sentiment", "sentiment:Sentiment", "The scores of CMU-MOSI and CMU-MOSEI"),
+        ("sims", "sims:Sims", "The scores of CH-SIMS"),
+        ("traits", "traits:Traits", "The scores of POM"),
+        ("emotions", "emotions:Emotions", "CMU-MOSEI's emotions, present if above 0"),
+    ],
     "dataset": [
         ("demo", "demo:Demo", "Synthetic sentiment from text, audio and vision, generated offline"),
         ("npz", "npz:Npz", "A NumPy .npz file, or the same dict of arrays"),

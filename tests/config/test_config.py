@@ -94,7 +94,7 @@ def test_a_data_path_is_found_beside_its_config():
         ("model: {fusion: lmf}\ntrain: {lr: 1e999}", "train.lr"),
         ("model: {fusion: lmf}\ndata: {source: demo, target: x}", "Did you mean 'targets'"),
         ("model: {fusion: lmf}\ndata: {source: demo, targets: sentimant}", "mean 'sentiment'"),
-        ("model: {fusion: lmf}\ndata: {source: demo, metrics: mosi}", "Choices: sentiment"),
+        ("model: {fusion: lmf}\ndata: {source: demo, metrics: mosi}", "Choices: .*sentiment"),
         ("model: {fusion: lmf}\ndata: dmeo", "Did you mean 'demo'"),
         ("model: {fusion: lmf}\nmodel: {fusion: df}", "'model' is repeated on line 2"),
         ("model: {fusion: lmf", "not valid YAML"),

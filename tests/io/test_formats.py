@@ -14,7 +14,7 @@ from mutations import mutate
 from zoo import ZooError
 from zoo.io import container
 from zoo.io.yamlio import dump_yaml, read_yaml
-from zoo.model.checkpoint import to_arrays
+from zoo.model.weights import as_arrays
 from zoo.training.state import read_state
 
 FORMATS = ROOT / "tests/formats"
@@ -65,7 +65,7 @@ def test_an_interrupted_run_ends_where_its_own_release_did(interrupted, older_ke
 
 def test_a_state_whose_moments_do_not_fit_is_refused_before_a_step(interrupted):
     state = read_state(path := Path("run/resume.safetensors"))
-    arrays = to_arrays(state.tensors) | {"optimiser/0/exp_avg": np.zeros(1, np.float32)}
+    arrays = as_arrays(state.tensors) | {"optimiser/0/exp_avg": np.zeros(1, np.float32)}
     facts = {"history": state.history, "checksum": container.checksum(arrays, state.history)}
     container.write(path, "training state", arrays, facts)
     with pytest.raises(ZooError, match="does not fit the model"):

@@ -10,6 +10,7 @@ import zoo
 from helpers import arrays, catalog_with
 from zoo import ZooError
 from zoo.model.experiment import prepare
+from zoo.model.feeding import make_batcher
 from zoo.plugins.catalog import default_catalog
 from zoo.training.run import make_trainer
 from zoo_plugins.fusions.concat import Concat
@@ -69,7 +70,7 @@ def test_an_absent_modality_reaches_the_fusion_as_zeros(fusion):
     data = arrays(20)
     data["audio_lengths"][0] = 0
     model = zoo.compose(fusion=fusion, encoders={"audio": "mlp"}, data=data)
-    audio = model.encode(*model.batcher(zoo.load_data(data)).take(np.arange(2)))["audio"]
+    audio = model.encode(*make_batcher(model, zoo.load_data(data)).take(np.arange(2)))["audio"]
     assert audio.lengths[0] == 0
     assert not audio.values[0].any()
     assert audio.values[1].any()

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import zoo
+from zoo.model.feeding import make_batcher
 
 TEXTS = ["not, all fine.", "a film", "", "dull-dull film a"]
 # The word of each token, between two special ones.
@@ -29,7 +30,7 @@ def composed(tiny_bert, overrides=None, **options):
 
 
 def aligned_audio(model, precompute=False):
-    batch = model.batcher(zoo.load_data(data()), precompute).take(np.arange(4))
+    batch = make_batcher(model, zoo.load_data(data()), precompute).take(np.arange(4))
     with torch.no_grad():
         values, lengths = model.encode(*batch)["audio"]
     return [steps[:length, 0].tolist() for steps, length in zip(values, lengths, strict=True)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import zoo
-from zoo import metrics
+from zoo_plugins.conventions.sentiment import Sentiment
 
 
 @pytest.mark.parametrize("model", ["lmf", "df"])
@@ -28,7 +28,7 @@ def test_hoidp_learns_auslan(real_data):
 
 def test_a_constant_on_the_mosi_test_labels(real_data):
     dataset = zoo.load_data(real_data / "mosi_glove.npz")
-    scores = metrics.sentiment(
+    scores = Sentiment().score(
         dataset.columns["label"][dataset.split == "test"], np.full(686, -1.0)
     )
     assert (scores["f1_non0"], scores["samples_non0"]) == (pytest.approx(0.423121, abs=1e-6), 656)

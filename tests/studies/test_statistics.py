@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from significance import SCENARIOS, rejection_rate
-from zoo import metrics
 from zoo.studies.statistics import by_group, contrasts, estimate, holm
-from zoo.tasks.target import Target
+from zoo.tasks import Target
 
 
 @given(st.integers(2, 5), st.lists(st.integers(1, 6), min_size=2, max_size=8), st.integers(0, 99))
@@ -96,6 +95,6 @@ def test_scores_by_sample_average_to_the_main_metric(task):
         else (rng.random((40, 3)) < [0, 0.2, 0.6]) * 1.0
     )
     predictions = rng.random((40, 3))
-    metric = metrics.main_metric(target)
-    expected = metrics.score(target, labels, predictions)[metric]
-    assert metrics.by_sample(target, labels, predictions, metric).mean() == pytest.approx(expected)
+    metric = target.main_metric
+    expected = target.score(labels, predictions)[metric]
+    assert target.by_sample(labels, predictions, metric).mean() == pytest.approx(expected)

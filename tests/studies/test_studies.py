@@ -95,7 +95,7 @@ def test_only_missing_runs_execute_and_earlier_results_are_kept(data):
 
 
 def test_an_edited_plugin_never_reuses_old_results(data, monkeypatch):
-    from zoo.studies import jobs
+    from zoo.studies import identity
 
     Path("edited").mkdir()
     Path("edited/__init__.py").write_text(
@@ -106,7 +106,7 @@ def test_an_edited_plugin_never_reuses_old_results(data, monkeypatch):
     executed = []
     for helper in ("SCALE = 1", "SCALE = 1", "SCALE = 2"):
         Path("edited/helper.py").write_text(helper)
-        jobs._source_hash.cache_clear()
+        identity._source_hash.cache_clear()
         catalog = catalog_with(("fusion", "mine", importlib.import_module("edited").Mine))
         executed.append(
             zoo.compare(

@@ -11,7 +11,6 @@ from sklearn.metrics import balanced_accuracy_score
 
 import zoo
 from helpers import arrays, read_csv, said
-from zoo import metrics
 from zoo.interfaces import Target
 
 
@@ -65,12 +64,10 @@ def test_the_rule_follows_validation_where_that_is_clear():
     labels = (rng.random(4000) < 0.1).astype(int)
     # These probabilities already allow for the imbalance.
     chance = 1 / (1 + np.exp(-(2 * rng.normal(size=4000) + 4 * labels - 2)))
-    fitted = metrics.with_best_correction(
-        target, labels, np.stack([1 - chance, chance], axis=1), "loss"
-    )
+    fitted = target.with_best_correction(labels, np.stack([1 - chance, chance], axis=1), "loss")
     assert fitted.correction <= 0.25
-    only_common = metrics.with_best_correction(
-        target, labels * 0, np.stack([1 - chance, chance], axis=1), "loss"
+    only_common = target.with_best_correction(
+        labels * 0, np.stack([1 - chance, chance], axis=1), "loss"
     )
     assert only_common.correction == 1
 
@@ -87,7 +84,7 @@ def test_scores_by_sample_add_up_to_the_balanced_accuracy(correction, seed):
     answers = [
         max(range(3), key=lambda k: row[k] / target.shares[k] ** correction) for row in chances
     ]
-    found = metrics.by_sample(target, labels, chances, "balanced_accuracy").mean()
+    found = target.by_sample(labels, chances, "balanced_accuracy").mean()
     assert found == pytest.approx(balanced_accuracy_score(labels, answers))
 
 

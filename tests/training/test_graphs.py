@@ -89,8 +89,7 @@ def trainer_for(model, device, catalog=None, data=None, **settings):
 
 
 def whole_run(trainer):
-    while not trainer.finished:
-        yield from trainer.epoch()
+    yield from trainer.run()
     return trainer
 
 
@@ -125,10 +124,10 @@ def test_graphed_and_eager_training_agree(device, fusion, settings):
     graphed, eager = (
         trained(trainer_for(model, device, graphs=g, lr=1e-3, **settings)) for g in (True, False)
     )
-    assert graphed.graphs.refusal is None
-    assert graphed.graphs.uses["update"] > 3
-    assert len(graphed.graphs.captured) >= 4
-    assert not eager.graphs.captured
+    assert graphed.stepper.graphs.refusal is None
+    assert graphed.stepper.graphs.uses["update"] > 3
+    assert len(graphed.stepper.graphs.captured) >= 4
+    assert not eager.stepper.graph_count
     for ours, theirs in zip(graphed.history, eager.history, strict=True):
         assert ours["lr"] == theirs["lr"]
         assert ours["valid"]["mae"] == pytest.approx(theirs["valid"]["mae"], rel=5e-3)
@@ -141,7 +140,7 @@ def test_graphed_and_eager_training_agree(device, fusion, settings):
 def test_a_registry_entrys_steps_replay_like_its_eager_ones(name):
     data = arrays(15, steps=3, widths={"text": 3, "audio": 2})
     trainer = trainer_for(name, "cpu", data=data, drop_modalities=0.2, epochs=2, batch_size=9)
-    found = trained(trainer).graphs
+    found = trained(trainer).stepper.graphs
     assert found.refusal is None
     assert {key[0] for key in found.captured - {"update"}} == {"backward", "infer"}
 
@@ -159,7 +158,7 @@ def test_the_screen_sees_data_that_crosses_from_the_host():
 @needs_cuda
 @pytest.mark.parametrize("name", default_catalog().names("model"))
 def test_a_registry_entry_is_captured_on_a_gpu(name):
-    found = trained(trainer_for(name, "cuda")).graphs
+    found = trained(trainer_for(name, "cuda")).stepper.graphs
     assert (found.refusal, bool(found.captured)) == (None, True)
 
 
@@ -202,7 +201,7 @@ class ReplacesABuffer(DeepFusion):
 def test_a_part_that_cannot_be_captured_trains_eagerly_and_the_run_says_so(device, fusion, reason):
     with pytest.warns(ZooWarning, match="trains eagerly") as caught:
         trainer = trained(trainer_for("theirs", device, catalog_with(("fusion", "theirs", fusion))))
-    assert reason in trainer.graphs.refusal
+    assert reason in trainer.stepper.graphs.refusal
     assert sum("trains eagerly" in str(warning.message) for warning in caught) == 1
     assert np.isfinite(trainer.best["valid"]["mae"])
 
@@ -213,7 +212,7 @@ def test_concurrent_runs_do_not_affect_each_other(device):
         return [whole_run(trainer_for("df", device, seed=seed, epochs=3)) for seed in range(3)]
 
     for alone, together in zip(interleave(runs(), 1), interleave(runs(), 3), strict=True):
-        assert together.graphs.refusal is None
+        assert together.stepper.graphs.refusal is None
         tolerance = 0 if device == "cpu" else 1e-3
         assert_close(together.best_weights, alone.best_weights, rtol=tolerance, atol=tolerance)
 
@@ -225,7 +224,7 @@ class Declines(ReadsAValue):
 @pytest.mark.filterwarnings("error::zoo.errors.ZooWarning")
 def test_a_part_that_declines_graphs_trains_eagerly_without_a_word():
     trainer = trained(trainer_for("theirs", "cpu", catalog_with(("fusion", "theirs", Declines))))
-    assert (trainer.graphs.refusal, trainer.graphs.captured) == (None, set())
+    assert trainer.stepper.graph_count == 0
 
 
 class FailsLate(DeepFusion):
@@ -248,7 +247,8 @@ def no_collector():
 @pytest.mark.usefixtures("no_collector")
 @pytest.mark.parametrize("ending", ["finished", "failed", "stopped", "pruned", "dropped"])
 def test_graphs_go_as_their_run_ends_without_the_garbage_collector(ending, monkeypatch):
-    from zoo.studies.jobs import PruningRule, Task, perform
+    from zoo.studies.jobs import perform
+    from zoo.studies.plans import PlannedRun, PruningRule
 
     catalog, made = catalog_with(("fusion", "fails", FailsLate)), []
     settings = {"train": {"graphs": True, "epochs": 4, "device": "cpu"}}
@@ -264,7 +264,9 @@ def test_graphs_go_as_their_run_ends_without_the_garbage_collector(ending, monke
         with pytest.raises(KeyboardInterrupt) as _holds_the_frames:
             zoo.train(experiment.config, data=arrays(), on_epoch=stop)
     elif ending == "pruned":
-        task = Task.of(experiment, "", Path("study/runs"), PruningRule("mae", -1, [None, 1.0]))
+        task = PlannedRun.of(
+            experiment, "", Path("study/runs"), PruningRule("mae", -1, [None, 1.0])
+        )
         assert list(perform([task], {"": experiment.dataset}, catalog)) == [(0, "")]
         assert task.outcome().status == "pruned"
     else:
@@ -294,7 +296,7 @@ def test_checking_a_graph_holds_one_copy_of_the_state():
     def step(rows):
         return torch.stack([tensor.add_(1)[0] for tensor in state]).sum()
 
-    checked = graphs.Graphs(RecordingScope(torch.device("cpu")), lambda: state, True)
+    checked = graphs.Graphs(RecordingScope(torch.device("cpu")), lambda: state)
     with Counts():
         results = [checked("key", step, torch.zeros(1)).item() for _ in range(5)]
     assert (results, checked.refusal) == ([10, 20, 30, 40, 50], None)

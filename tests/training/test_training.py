@@ -12,12 +12,13 @@ from torch.testing import assert_close
 
 import zoo
 from helpers import arrays, catalog_with, read_csv, saved
-from zoo import ZooError, metrics
+from zoo import ZooError
 from zoo.config import TrainConfig
 from zoo.model.experiment import prepare
 from zoo.plugins.catalog import default_catalog
 from zoo.training.optimisation import rate_factor
 from zoo.training.run import make_trainer
+from zoo_plugins.conventions.sentiment import Sentiment
 from zoo_plugins.fusions.df import DeepFusion
 
 
@@ -54,7 +55,7 @@ def test_a_run_is_rebuilt_from_its_folder_and_its_scores_from_its_predictions():
     y, p = (
         np.array([row[key] for row in rows], dtype=np.float32) for key in ("label", "prediction")
     )
-    assert metrics.sentiment(y, p).items() <= run.metrics["test"].items()
+    assert Sentiment().score(y, p).items() <= run.metrics["test"].items()
     assert run.provenance["selection"].items() >= {"split": "valid", "metric": "mae"}.items()
     assert run.provenance.keys() >= {"versions", "device", "data_hash", "seed"}
 

@@ -9,21 +9,24 @@ import numpy as np
 import torch
 
 from zoo.config import TrainConfig
-from zoo.data.loading import DataSource
+from zoo.data.sources import DataSource
 from zoo.errors import ZooError, listing, warn
 from zoo.interfaces import Compressed, Fusion
+from zoo.io.arrays import Array
 from zoo.io.files import PathLike, claim
 from zoo.model import checkpoint
 from zoo.model.batching import Batcher
 from zoo.model.budget import Budget
-from zoo.model.composed import INFERENCE_BATCH, Model
+from zoo.model.composed import Model
 from zoo.model.composition import assemble
-from zoo.model.evaluation import labelled_splits, open_model, score_outputs
-from zoo.model.experiment import fill_choice
+from zoo.model.evaluation import labelled_splits, open_model
+from zoo.model.feeding import make_batcher
+from zoo.model.inference import fusion_inputs, infer, score_outputs
+from zoo.model.parts import fill_choice
 from zoo.options import validate
-from zoo.tasks.target import Array
 from zoo.training.folder import files_read
 from zoo.training.loop import Trainer
+from zoo.training.turns import finish
 
 CURVE = (0.05, 0.1, 0.2, 0.3, 0.4)
 FIT_SAMPLES = 8192
@@ -87,7 +90,7 @@ def _measure(model: Model, batcher: Batcher, splits: Mapping[str, Labelled]) -> 
     for split, (rows, labels) in splits.items():
         for _ in range(3):
             started = time.perf_counter()
-            outputs = model.outputs(batcher, rows)
+            outputs = infer(model, batcher, rows)
             rates.append(len(rows) / (time.perf_counter() - started))
         facts[split] = score_outputs(model.head, outputs, labels)
     return facts | {"inference_rate": float(np.median(rates)) if rates else None}
@@ -96,10 +99,9 @@ def _measure(model: Model, batcher: Batcher, splits: Mapping[str, Labelled]) -> 
 def _fine_tune(model: Model, batcher: Batcher, train: Labelled, valid: Labelled) -> bool:
     """Keeps the weights as they were unless validation improves. Returns whether it did."""
     before = {key: value.clone() for key, value in model.state_dict().items()}
-    scores = score_outputs(model.head, model.outputs(batcher, valid[0]), valid[1])
+    scores = score_outputs(model.head, infer(model, batcher, valid[0]), valid[1])
     target, trainer = model.head.target, Trainer(model, batcher, train, valid)
-    while not trainer.finished:
-        trainer.run_epoch()
+    finish(trainer.run())
     improved = trainer.rank(trainer.best["valid"]) < trainer.rank(scores)
     if improved:
         trainer.load_best()
@@ -138,12 +140,10 @@ def compress(
         split for split in ("train", "valid")[: 1 + bool(epochs)] if split not in splits
     ]:
         raise ZooError(f"The data has no labelled {listing(missing)} rows. Give the training data.")
-    train, batcher = splits.pop("train"), model.batcher(dataset, precompute=True)
+    train, batcher = splits.pop("train"), make_batcher(model, dataset, precompute=True)
     sample = np.random.default_rng(0).permutation(train[0])[:FIT_SAMPLES]
     with model.evaluating():
-        batches = [
-            model.encode(*batcher.take(r)) for r in batcher.by_length(sample, INFERENCE_BATCH)
-        ]
+        batches = [streams for _, streams in fusion_inputs(model, batcher, sample)]
     settings = model.config.train
     tuning = (
         validate(TrainConfig, settings.model_dump() | {"epochs": epochs, "lr": settings.lr / 2})

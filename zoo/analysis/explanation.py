@@ -10,17 +10,15 @@ from typing import Any
 import numpy as np
 
 from zoo.analysis import shapley
+from zoo.analysis.explanation_page import page_of, tables_of
 from zoo.analysis.probe import Probe
-from zoo.analysis.robustness import UNITS, robustness
-from zoo.data.loading import DataSource
+from zoo.analysis.robustness import robustness
+from zoo.data.sources import DataSource
+from zoo.io.arrays import Array, to_csv
 from zoo.io.files import PathLike, claim, fresh, write_texts
 from zoo.model.composed import Model
 from zoo.model.evaluation import labelled_rows, open_model, scored_as
-from zoo.reports import plots
-from zoo.reports.page import Section, render
 from zoo.reports.tables import Table
-from zoo.tasks.predictions import to_csv
-from zoo.tasks.target import Array
 from zoo.training.folder import RUNS, files_read
 
 EXTREMES = 5
@@ -36,28 +34,7 @@ class Explanation:
     samples: dict[str, Array]
 
     def tables(self) -> list[Table]:
-        """Shapley values, the score with each subset, and any diagnostics."""
-        results, metric = self.results, self.results["metric"]
-        values = [
-            [name, own["score"], own["prediction"]] for name, own in results["shapley"].items()
-        ]
-        by_subset = [
-            [" + ".join(row["modalities"]) or "none", row["swapped"], row["score"]]
-            for row in results["subsets"]
-        ]
-        diagnostics = [
-            [name, d["mean"], d["least"][0]["value"], d["most"][0]["value"]]
-            for name, d in results["diagnostics"].items()
-        ]
-        tables = [
-            Table(["modality", f"gain in {metric}", "mean pull on the prediction"], values),
-            Table(
-                ["modalities given", f"{metric}, others swapped", f"{metric}, others absent"],
-                by_subset,
-            ),
-            Table(["diagnostic", "mean", "least", "most"], diagnostics),
-        ]
-        return [table for table in tables if table.rows]
+        return tables_of(self.results)
 
 
 def _attribute(probe: Probe, seed: int) -> Array:
@@ -66,12 +43,9 @@ def _attribute(probe: Probe, seed: int) -> Array:
 
     def worth(names: Sequence[str]) -> Array:
         given = probe.given(names)
-        answer = (
-            given[probe.rows, head.target.decide(full)]
-            if head.task == "classification"
-            else given.mean(axis=1)
+        return np.stack(
+            [head.sign(probe.metric) * probe.scores(given), head.target.strength(given, full)]
         )
-        return np.stack([head.sign(probe.metric) * probe.scores(given), answer])
 
     return shapley.shapley(list(probe.inputs), worth, seed)
 
@@ -108,6 +82,7 @@ def _diagnose(probe: Probe) -> dict[str, Array]:
 
 def _extremes(probe: Probe, values: Array) -> dict[str, Any]:
     dataset, target = probe.dataset, probe.model.head.target
+    labels = target.shown(probe.labels)
     raw = next((m for m in dataset.modalities.values() if m.kind == "raw_text"), None)
 
     def sample(row: int) -> dict[str, Any]:
@@ -118,16 +93,11 @@ def _extremes(probe: Probe, values: Array) -> dict[str, Any]:
             if raw
             else None
         )
-        label = probe.labels[row]
-        shown = (
-            (*target.classes, "unknown")[min(label, target.outputs)]
-            if target.classes
-            else target.decode(label).astype(float).round(3).tolist()
-        )
+        shown = labels[row]
         return {
             "id": dataset.ids[row],
             "value": float(values[row]),
-            "label": shown[0] if len(shown) == 1 else shown,
+            "label": shown if target.names[1:] and not target.classes else shown[0],
             "text": text,
         }
 
@@ -136,57 +106,6 @@ def _extremes(probe: Probe, values: Array) -> dict[str, Any]:
     return {"mean": float(values[order].mean())} | {
         end: list(map(sample, rows)) for end, rows in ends.items()
     }
-
-
-def _page(explanation: Explanation) -> str:
-    results, samples = explanation.results, explanation.samples
-    metric, tables = results["metric"], explanation.tables()
-    pulls = {name: samples[f"shapley_prediction.{name}"] for name in results["shapley"]}
-    gains = {
-        name: (own["score"], (0, own["score"]), ()) for name, own in results["shapley"].items()
-    }
-    about = (
-        f"Shapley values ({results['method']}) of the scores in which the other modalities are "
-        "swapped with other samples'. The gains add up to the difference between all modalities "
-        "and none. The scores with the others absent show what happens if they are really lost."
-    )
-    contributions = {
-        "Each modality's share of the score": plots.intervals(gains, f"gain in {metric}"),
-        "Its pull on single predictions": plots.histograms(pulls, "Shapley value"),
-    }
-    harms = {
-        harm.capitalize(): plots.lines(
-            {n: (c["levels"], s) for n, s in c["scores"].items()}, UNITS[harm], metric, markers=True
-        )
-        for harm, c in results["robustness"].items()
-    }
-    sections = [
-        Section("Modalities", [about], tables[:2], contributions),
-        Section("Robustness", figures=harms),
-    ]
-    if diagnostics := results["diagnostics"]:
-        finite = {name: samples[name][np.isfinite(samples[name])] for name in diagnostics}
-        extremes = [
-            Table(
-                [name, "value", "id", "label", "text"],
-                [
-                    [end, s["value"], s["id"], s["label"], s["text"]]
-                    for end in ("most", "least")
-                    for s in found[end]
-                ],
-            )
-            for name, found in diagnostics.items()
-        ]
-        figure = {"Over the samples": plots.histograms(finite, "value")}
-        sections.append(Section("Diagnostics of the fusion", (), [tables[2], *extremes], figure))
-    curves = {}
-    for title, columns in results["profile"].items():
-        (axis, x), *series = columns.items()
-        curves[title] = plots.lines({name: (x, y) for name, y in series}, axis, "", markers=True)
-    sections += [Section("Profile of the fusion", figures=curves)] if curves else []
-    score = results["subsets"][0]["score"]
-    lead = f"{metric} is {score:.4f} on {results['samples']:,} samples ({results['split']})."
-    return render(f"Explanation of {results['fusion']}", lead, sections)
 
 
 def explain(
@@ -235,6 +154,10 @@ def explain(
         samples |= {f"shapley_{kind}.{name}": own[number] for name, own in values.items()}
     folder = Path(output).expanduser() if output else fresh(RUNS / "explanation")
     explanation = Explanation(folder, results, samples | diagnostics)
-    texts = (json.dumps(results, indent=2), to_csv(explanation.samples), _page(explanation))
+    texts = (
+        json.dumps(results, indent=2),
+        to_csv(explanation.samples),
+        page_of(results, explanation.samples),
+    )
     write_texts({folder / name: text for name, text in zip(_FILES, texts, strict=True)})
     return explanation

@@ -7,7 +7,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -117,7 +116,7 @@ def _convert(model: Model, names: list[str], path: Path) -> None:
     graph.outputs[0].shape[0] = "batch"
     for node in graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    program.model.metadata_props["fusion_zoo"] = json.dumps(asdict(model.head.target))
+    program.model.metadata_props["fusion_zoo"] = json.dumps(model.target.facts())
     size = sum(weight.const_value.nbytes for weight in graph.initializers.values())
     external = _weights_file(path).name if size > MAX_INLINE_BYTES else None
     ir.save(program.model, path, format="protobuf", external_data=external)

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from zoo import metrics
 from zoo.data.dataset import Dataset
 from zoo.data.modality import Modality
 from zoo.interfaces import Streams
+from zoo.io.arrays import Array
 from zoo.model.batching import Batcher
-from zoo.model.composed import INFERENCE_BATCH, Model
-from zoo.tasks.target import Array
+from zoo.model.composed import Model
+from zoo.model.feeding import tokenised
+from zoo.model.inference import fusion_inputs, infer, predictions_of
 
 SWAPS = 8
 
@@ -34,8 +35,8 @@ def keep_samples(modality: Modality, kept: Array) -> Modality:
 class Probe:
     def __init__(self, model: Model, dataset: Dataset, labels: Array, seed: int) -> None:
         self.model, self.dataset, self.labels = model, dataset, labels
-        self.inputs, self.rows = model.tokenised(dataset), np.arange(len(dataset))
-        self.metric = metrics.main_metric(model.head.target)
+        self.inputs, self.rows = tokenised(model, dataset), np.arange(len(dataset))
+        self.metric = model.target.main_metric
         rng = np.random.default_rng(seed)
         self.orders = [rng.permutation(self.rows) for _ in range(SWAPS)]
         self._by_subset: dict[frozenset[str], Array] = {}
@@ -45,8 +46,8 @@ class Probe:
 
     def predict(self, changes: Mapping[str, Modality]) -> Array:
         """[N, K], with some modalities replaced."""
-        outputs = self.model.outputs(self._batcher(changes), self.rows)
-        return self.model.head.predict(outputs).numpy(force=True)
+        outputs = infer(self.model, self._batcher(changes), self.rows)
+        return predictions_of(self.model.head, outputs)
 
     def alone(self, names: Collection[str]) -> Array:
         """[N, K], with all other modalities absent."""
@@ -71,10 +72,8 @@ class Probe:
 
     def scores(self, predictions: Array) -> Array:
         """[N], whose mean is `metric`."""
-        return metrics.by_sample(self.model.head.target, self.labels, predictions, self.metric)
+        return self.model.target.by_sample(self.labels, predictions, self.metric)
 
     def fusion_inputs(self) -> Iterator[tuple[Array, Streams]]:
         """Each batch's rows, and what the fusion gets for them. Use it in `model.evaluating()`."""
-        batcher = self._batcher({})
-        for rows in batcher.by_length(self.rows, INFERENCE_BATCH):
-            yield rows, self.model.encode(*batcher.take(rows))
+        return fusion_inputs(self.model, self._batcher({}), self.rows)

@@ -6,7 +6,7 @@ from math import comb
 
 import numpy as np
 
-from zoo.tasks.target import Array
+from zoo.io.arrays import Array
 
 MAX_EXACT = 6
 SAMPLED_ORDERS = 32

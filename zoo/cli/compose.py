@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.table import Table
+from rich.console import RenderableType
 
 import zoo
 from zoo.cli import flags
@@ -10,7 +10,7 @@ from zoo.cli.output import Report, command, plain, table
 from zoo.io.files import claim, data_paths
 
 
-def _summary_table(summary: dict[str, Any]) -> Table:
+def _summary_table(summary: dict[str, Any]) -> RenderableType:
     def shape(sizes: list[Any]) -> str:
         return "×".join(map(str, sizes))
 

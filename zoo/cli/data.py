@@ -15,7 +15,7 @@ _MOST_ROWS, _MOST_LABELS = 5, 20
 
 
 def _options(settings: list[str] | None) -> dict[str, Any]:
-    from zoo.data.loading import data_options
+    from zoo.data.sources import data_options
 
     return data_options(flags.assignments("--set", settings))
 

@@ -15,10 +15,13 @@ from typing import Any, ParamSpec
 import typer
 from rich import box
 from rich.console import Console, RenderableType
-from rich.table import Column, Table
+from rich.table import Column
+from rich.table import Table as Grid
 from rich.text import Text
 
 from zoo.errors import ZooError, ZooWarning
+from zoo.plugins.catalog import default_catalog
+from zoo.reports.tables import Table, number
 
 P = ParamSpec("P")
 
@@ -31,23 +34,18 @@ def plain(value: object, style: str = "") -> Text:
     """Text in which neither markup nor terminal escapes take effect."""
     if isinstance(value, Text):
         return value
-    if isinstance(value, float):
-        value = f"{value:.4f}" if 1e-3 <= abs(value) < 1e9 or not value else f"{value:.3g}"
-    elif isinstance(value, int) and not isinstance(value, bool):
-        value = f"{value:,}"
-    text = "–" if value is None else str(value)
-    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], text), style)
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], number(value, 4)), style)
 
 
-def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Grid:
     """A table whose columns of numbers are set to the right."""
     rows = list(rows)
-    numeric = [any(isinstance(row[k], int | float) for row in rows) for k in range(len(headers))]
+    numeric = Table(headers, rows).numeric
     columns = [
         Column(plain(header), justify="right" if right else "left", overflow="fold")
         for header, right in zip(headers, numeric, strict=True)
     ]
-    result = Table(
+    result = Grid(
         *columns,
         title=plain(title, "bold") if title else None,
         title_justify="left",
@@ -59,13 +57,14 @@ def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) 
     return result
 
 
-def score_tables(splits: Mapping[str, Mapping[str, Any]]) -> list[Table]:
+def score_tables(splits: Mapping[str, Mapping[str, Any]]) -> list[Grid]:
     """The scores of each split with their definitions, then any scores by target."""
-    from zoo.metrics import DEFINITIONS
+    from zoo.plugins.reference import all_definitions
 
+    definitions = all_definitions(default_catalog())
     splits = {name: scores for name, scores in splits.items() if scores}
     overall = [key for key in next(iter(splits.values())) if "." not in key]
-    rows = [[k, *(s.get(k) for s in splits.values()), DEFINITIONS.get(k, "")] for k in overall]
+    rows = [[k, *(s.get(k) for s in splits.values()), definitions.get(k, "")] for k in overall]
     tables = [table("", ["metric", *splits, "definition"], rows)]
     name, scores = list(splits.items())[-1]
     by_target: dict[str, dict[str, Any]] = {}

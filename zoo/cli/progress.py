@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from zoo.cli.output import messages, plain, table
 
 if TYPE_CHECKING:
-    from zoo.studies.jobs import Outcome
+    from zoo.studies.plans import Outcome
     from zoo.studies.study import Progress
 
 

@@ -95,7 +95,7 @@ class DataConfig(Schema):
         default=None, description="the label columns; by default the reader's"
     )
     metrics: Word | None = Field(
-        default=None, description="`sentiment`, `sims`, `traits` or `emotions`"
+        default=None, description="a benchmark's scores; see `zoo list conventions`"
     )
     aligned: bool | None = Field(
         default=None, description="whether padded arrays share one time axis; by default detected"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -127,13 +128,22 @@ def entry_name(model: ModelSource, fusion: str, catalog: Catalog) -> str | None:
     return next((str(name) for name in (model, fusion) if name in catalog.names("model")), None)
 
 
-def gather_config(
-    model: ModelSource, overrides: Mapping[str, Any], catalog: Catalog, advice: Layer | None = None
-) -> Config:
+@dataclass(frozen=True)
+class Layers:
+    """A registry `entry`, and what the `user` has written over it."""
+
+    entry: Layer
+    user: list[Layer]
+
+    def config(self, advice: Layer | None = None) -> Config:
+        """`advice` overrides the registry, and nothing that the user wrote."""
+        return validate(Config, reduce(merge, [self.entry, advice or {}, *self.user]))
+
+
+def gather(model: ModelSource, overrides: Mapping[str, Any], catalog: Catalog) -> Layers:
     """Layer dotted `overrides` onto a registry name, a YAML file or a mapping.
 
     Unless `model` is itself a registry name, the entry named after the fusion lies beneath.
-    `advice` overrides the registry, and nothing that the user wrote.
     """
     if isinstance(model, str) and not Path(model).is_file():
         model = catalog.spelling("model", catalog.spelling("fusion", model))
@@ -150,4 +160,4 @@ def gather_config(
         entry = layers.pop(0)
     else:
         entry = _starting_layer(entry_name(model, fusion, catalog), catalog)
-    return validate(Config, reduce(merge, [entry, advice or {}, *layers]))
+    return Layers(entry, layers)

@@ -8,7 +8,8 @@ from zoo.data.names import find_names, may_name_a_label, misspelling, name_key, 
 from zoo.data.padding import Side, unpad
 from zoo.data.reader import Reader, Source
 from zoo.data.store import open_dataset, write_dataset
-from zoo.tasks.target import Array, without_missing_marks
+from zoo.io.arrays import Array
+from zoo.tasks.labels import is_one_hot, without_missing_marks
 
 __all__ = [
     "Array",
@@ -24,6 +25,7 @@ __all__ = [
     "as_float32",
     "as_strings",
     "find_names",
+    "is_one_hot",
     "label_copies",
     "may_name_a_label",
     "misspelling",

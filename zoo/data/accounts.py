@@ -13,13 +13,13 @@ from zoo.data.names import name_key, names_a_label
 from zoo.data.ranges import Ranges
 from zoo.data.splits import overlaps
 from zoo.errors import listing
-from zoo.tasks.target import Array, has_label, is_text
+from zoo.io.arrays import Array
+from zoo.tasks.labels import has_label
 
 NOT_CHOSEN = "the model does not take it"
 METADATA = "it is no feature, label or role"
 
 _MOST_NOTES = 8
-_WILD_LABEL = 100
 
 
 def _as_read(dataset: Dataset) -> list[Entry]:
@@ -134,23 +134,6 @@ def value_warnings(dataset: Dataset, ranges: Mapping[str, Ranges]) -> list[str]:
             f"Outliers lie far outside the training range ({listing(outliers, 4)}). They are "
             "clipped, or become the training mean if they are absurd."
         )
-    return found
-
-
-def label_warnings(dataset: Dataset, targets: Sequence[str]) -> list[str]:
-    """On numeric labels that lie so far out that they decide a score."""
-    found = []
-    for name, column in dataset.labels(targets).items() if targets else ():
-        if not is_text(column) and (known := has_label({name: column})).any():
-            values = column.astype(np.float64)
-            low, middle, high = np.quantile(values[known], [0.05, 0.5, 0.95])
-            wild = known & (np.abs(values - middle) > _WILD_LABEL * (high - low))
-            if high > low and wild.any():
-                found.append(
-                    f"{wild.sum():,} label(s) under {name} are outliers, such as "
-                    f"{values[wild][0]:g} (ids {listing(dataset.ids[wild], 3)}). If that marks "
-                    "a missing label, leave it empty."
-                )
     return found
 
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from zoo.data.dataset import Dataset
-from zoo.data.loading import DataSource, keys_and_content, load_data
+from zoo.data.loading import load_data
+from zoo.data.sources import DataSource, keys_and_content
 from zoo.data.store import write_dataset
 from zoo.io.files import PathLike, claim, data_paths
 from zoo.plugins.catalog import Catalog

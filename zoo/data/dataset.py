@@ -13,7 +13,10 @@ from zoo.data.ledger import Entry
 from zoo.data.modality import Modality
 from zoo.data.sketches import find_copies
 from zoo.errors import ZooError, listing, unknown
-from zoo.tasks.target import Array, Target, Task, infer_task, is_text, without_missing_marks
+from zoo.io.arrays import Array, is_text
+from zoo.metrics import Task
+from zoo.tasks import Target
+from zoo.tasks.labels import infer_task, without_missing_marks
 
 SPLITS = ("train", "valid", "test")
 MAX_MODALITIES = 64
@@ -145,10 +148,10 @@ class Dataset:
         return bool(((lengths == 0) | (lengths == lengths.max(axis=0))).all())
 
     def labels(
-        self, names: Sequence[str], rows: Array | slice = slice(None), as_typed: bool = False
+        self, names: Sequence[str], rows: Array | slice = slice(None), typed: Sequence[str] = ()
     ) -> dict[str, Array]:
-        """Columns as labels, in which marks such as `?` are empty. A single one may be given
-        `as_typed`, so that `007` and `7` stay two classes."""
+        """Columns as labels, in which marks such as `?` are empty. Those in `typed` are as they
+        were typed, so that `007` and `7` stay two classes."""
         if not self.columns:
             raise ZooError(f"The data has no labels ({listing(names)}), or uses them as input.")
         for name in names:
@@ -156,13 +159,12 @@ class Dataset:
                 raise unknown("target", name, self.columns, " An input cannot be a target too.")
             if name not in self._labels:
                 self._labels[name] = without_missing_marks(self.columns[name])
-        if as_typed and len(names) == 1 and names[0] in self.spellings:
-            return {names[0]: self.spellings[names[0]][rows]}
-        return {name: self._labels[name][rows] for name in names}
+        spelt = {name: self.spellings[name] for name in typed if name in self.spellings}
+        return {name: spelt.get(name, self._labels[name])[rows] for name in names}
 
     def labels_for(self, target: Target, rows: Array | slice = slice(None)) -> dict[str, Array]:
         """The columns that `target` encodes."""
-        return self.labels(target.names, rows, as_typed=target.task == "classification")
+        return self.labels(target.names, rows, target.typed)
 
     @cached_property
     def _labels(self) -> dict[str, Array]:
@@ -170,7 +172,7 @@ class Dataset:
 
     def infer_task(self, names: Sequence[str], rows: Array) -> Task:
         """From the labels of `rows`. Numbers typed as `007` are names."""
-        typed = next(iter(self.labels(names, rows, as_typed=True).values()))
+        typed = next(iter(self.labels(names, rows, names).values()))
         padded = is_text(typed) and any(_PADDED.fullmatch(name) for name in set(typed))
         return (
             "classification" if padded and len(names) == 1 else infer_task(self.labels(names, rows))

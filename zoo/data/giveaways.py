@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from zoo.data.dataset import Dataset
-from zoo.tasks.target import Array, has_label, is_text
+from zoo.io.arrays import Array, is_text
+from zoo.tasks.labels import has_label
 
 _FEWEST_ROWS, _MOST_ROWS, _FEWEST_ALIKE = 20, 500, 8
 

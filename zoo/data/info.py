@@ -8,12 +8,14 @@ import numpy as np
 
 from zoo.data import accounts
 from zoo.data.dataset import SPLITS, Dataset
-from zoo.data.loading import DataSource, load_data
+from zoo.data.loading import load_data
 from zoo.data.modality import Modality
 from zoo.data.ranges import Ranges
+from zoo.data.sources import DataSource
 from zoo.data.splits import overlaps, shared_rows
 from zoo.errors import ZooError
-from zoo.tasks.target import class_names, has_label, is_text
+from zoo.io.arrays import is_text
+from zoo.tasks.labels import class_names, has_label
 
 _MAX_COUNTED_VALUES = 12
 
@@ -43,7 +45,7 @@ def _distribution(dataset: Dataset, name: str) -> dict[str, Any]:
     known = column[labelled := has_label({name: column})]
     summary: dict[str, Any] = {"missing": len(column) - len(known)}
     if is_text(known) or len(np.unique(known)) <= _MAX_COUNTED_VALUES:
-        names = class_names(dataset.labels([name], labelled, as_typed=True))
+        names = class_names(dataset.labels([name], labelled, [name]))
         return summary | {"counts": dict(Counter(names[np.argsort(known)]))}
     known = known.astype(np.float64)
     spread = {"min": known.min(), "mean": known.mean(), "std": known.std(), "max": known.max()}
@@ -84,7 +86,6 @@ def data_info(data: DataSource, **options: Any) -> dict[str, Any]:
         *accounts.reading_warnings(dataset, ledger),
         *leaks,
         *accounts.value_warnings(dataset, {} if options.get("outliers") == "keep" else ranges),
-        *accounts.label_warnings(dataset, targets),
         *accounts.split_warnings(dataset),
     ]
     sizes = Counter(() if dataset.split is None else dataset.split)

@@ -1,117 +1,24 @@
 """From what the user gave as data to a `Dataset`, through whichever reader recognises it."""
 
 import json
-import os
-from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import asdict, replace
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from zoo.config import DataConfig
-from zoo.config.layering import dotted, merge
 from zoo.data import cache
 from zoo.data.dataset import Dataset
 from zoo.data.ledger import Entry, merged
 from zoo.data.reader import Reader, Source
+from zoo.data.recognition import installed_readers, reader_options, recognise
 from zoo.data.schema import DataSchema
-from zoo.errors import ZooError, listing, unknown, warn
-from zoo.io.files import PathLike
-from zoo.options import fill_options, options_schema, validate
+from zoo.data.sources import DataSource, keys_and_content
+from zoo.errors import ZooError, unknown
+from zoo.options import validate
 from zoo.plugins.catalog import Catalog, default_catalog
 
-DataSource = PathLike | Mapping[str, Any] | Dataset
-
 SPLIT_KEYS = {"split_seed", "valid_fraction", "test_fraction", "cv_folds", "cv_fold"}
-
-
-def keys_and_content(data: DataSource | None) -> tuple[dict[str, Any], Any]:
-    """Separate the keys of a `data` section from data that is already in memory."""
-    if data is None:
-        return {}, None
-    if isinstance(data, str | os.PathLike):
-        return {"source": os.fspath(data)}, None
-    if isinstance(data, Mapping) and isinstance(data.get("source"), str | os.PathLike):
-        return dict(data), None
-    return {"source": None}, data
-
-
-def data_options(overrides: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The `data` section that dotted keys spell out, for commands that take no other."""
-    layer: dict[str, Any] = reduce(
-        merge, (dotted(*item) for item in (overrides or {}).items()), {"data": {}}
-    )
-    if layer.keys() != {"data"} or not isinstance(layer["data"], dict):
-        raise ZooError("Only keys under `data` can be set here, as in data.modalities=audio,text.")
-    return dict(layer["data"])
-
-
-def _readers(catalog: Catalog) -> dict[str, type[Reader]]:
-    readers = {}
-    for name in catalog.names("dataset"):
-        try:
-            readers[name] = catalog.load("dataset", name)
-        except ZooError as error:
-            warn(str(error))
-    return readers
-
-
-def _describe(source: Source) -> str:
-    if source.description:
-        return source.description
-    if source.content is not None:
-        return f"a {type(source.content).__name__}"
-    if source.path.is_dir():
-        return f"a folder with these files: {listing((p.name for p in source.files), 8)}"
-    return f"a file that starts with {source.head[:16]!r}" if source.head else "an empty file"
-
-
-def _recognise(source: Source, preferred: str | None, insist: bool, catalog: Catalog) -> str:
-    if preferred and insist:
-        catalog.load("dataset", preferred)
-        return preferred
-    if preferred in catalog.names("dataset") and catalog.load("dataset", preferred).recognises(
-        source
-    ):
-        return str(preferred)
-    readers, claims, failures = _readers(catalog), [], []
-    for name, reader in readers.items():
-        try:
-            claims += [name] if reader.recognises(source) else []
-        except ZooError as error:
-            failures.append(str(error))
-        except Exception as error:
-            warn(f"The data set plugin {name} failed on {source}: {error!r}")
-    if len(claims) > 1:
-        raise ZooError(
-            f"{source} could be read as {listing(claims)}. Choose with --set data.reader=NAME."
-        )
-    if claims:
-        return claims[0]
-    accepted = "".join(
-        f"\n  {name}: {catalog.component('dataset', name).summary}"
-        for name, reader in readers.items()
-        if not reader.generated
-    )
-    found = failures[0] if failures else f"{source} is {_describe(source)}."
-    raise ZooError(f"{found} No reader can open it. These layouts are accepted:{accepted}")
-
-
-def _options(config: DataConfig, name: str, catalog: Catalog) -> dict[str, Any]:
-    """The filled options of the reader `name`, less those meant for the source it replaces."""
-
-    def keys(reader: str) -> list[str]:
-        fields = options_schema(catalog.load("dataset", reader)).model_fields
-        return [str(field.alias) for field in fields.values()]
-
-    options = config.reader_options
-    if config.reader not in (None, name):
-        stale = keys(str(config.reader))
-        options = {key: value for key, value in options.items() if key not in stale}
-    for key in options.keys() - set(keys(name)):
-        raise unknown("key in data:", key, [*DataConfig.model_fields, *keys(name)])
-    return fill_options(catalog.load("dataset", name), options, "data")
 
 
 def _asked(source: Source, schema: DataSchema | None) -> str:
@@ -139,7 +46,7 @@ def _recall(
         and config.reader in (name, origin["preferred"])
         and config.aligned in (origin["aligned"], own.aligned)
         and (config.aligned is not None or origin["aligned"] is None)
-        and json.dumps(_options(config, name, catalog)) == origin["options"]
+        and json.dumps(reader_options(config, name, catalog)) == origin["options"]
         and (as_in_training or origin["schema"] == _asked(source, schema))
     )
     return (dataset, name) if same else None
@@ -161,7 +68,7 @@ def _reading(schema: DataSchema | None, reader: str | None) -> dict[str, Any]:
 def _read(
     source: Source, config: DataConfig, schema: DataSchema | None, name: str, catalog: Catalog
 ) -> Dataset:
-    options = _options(config, name, catalog)
+    options = reader_options(config, name, catalog)
     reader: Reader = catalog.load("dataset", name)(**options)
     source.padding, source.reading = schema.padding(name) if schema else {}, _reading(schema, name)
     try:
@@ -212,7 +119,7 @@ def open_data(
     if content is not None:
         source = Source(content=content, aligned=config.aligned)
         source.every_row, source.reading = every_row, _reading(schema, config.reader)
-        name = _recognise(source, config.reader, insist, catalog)
+        name = recognise(source, config.reader, insist, catalog)
         dataset = _read(source, config, schema, name, catalog)
     elif location is None:
         raise ZooError("No data is given. Pass --data with a file or a folder.")
@@ -226,15 +133,17 @@ def open_data(
         if cached and not (insist and config.reader not in (None, cached[1])):
             dataset, name = cached
         else:
-            name = _recognise(source, config.reader, insist, catalog)
+            name = recognise(source, config.reader, insist, catalog)
             dataset = _read(source, config, schema, name, catalog)
     else:
         path = Path(location).expanduser()
         nearby = [str(p) for p in sorted(path.parent.glob("[!.]*"))[:500]]
-        generated = [name for name, reader in _readers(catalog).items() if reader.generated]
+        generated = [
+            name for name, reader in installed_readers(catalog).items() if reader.generated
+        ]
         raise unknown("data: there is no file, folder or set", location, [*generated, *nearby])
     own = {key: getattr(config, key) for key in DataConfig.model_fields}
-    filled = own | {"source": location, "reader": name} | _options(config, name, catalog)
+    filled = own | {"source": location, "reader": name} | reader_options(config, name, catalog)
     return dataset, validate(DataConfig, filled, "data")
 
 

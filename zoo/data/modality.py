@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.tasks.target import Array
+from zoo.io.arrays import Array
 
 InputKind = Literal["vector", "sequence", "raw_text", "tokens"]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from zoo.data.modality import Modality, as_float32
 from zoo.errors import ZooError, listing, warn
-from zoo.tasks.target import Array
+from zoo.io.arrays import Array
 
 Side = Literal["end", "front", "both"]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from zoo.data.modality import Modality
-from zoo.tasks.target import Array
+from zoo.io.arrays import Array
 
 LARGEST = float(np.finfo(np.float32).max)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from zoo.data.dataset import SPLITS, Dataset
 from zoo.data.sketches import ROUNDING, SIZE, Index, Ruler, hashes, measure
-from zoo.tasks.target import Array
+from zoo.io.arrays import Array
 
 TRAIN, VALID, TEST, UNUSED, UNKNOWN = range(5)
 _NAMES = np.array([*SPLITS, "", "test"], dtype=object)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from zoo.data.modality import Modality
-from zoo.tasks.target import Array
+from zoo.io.arrays import Array
 
 SIZE = 6
 ROUNDING = 2e-4

@@ -6,7 +6,7 @@ from zoo.config import DataConfig
 from zoo.data.dataset import SPLITS, Dataset
 from zoo.data.sketches import linked
 from zoo.errors import ZooError
-from zoo.tasks.target import Array
+from zoo.io.arrays import Array
 
 
 def units(dataset: Dataset, copies_apart: bool = True) -> Array:

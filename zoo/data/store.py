@@ -12,7 +12,7 @@ from zoo.data.dataset import Dataset, LabelSet
 from zoo.data.ledger import Entry
 from zoo.data.modality import Modality
 from zoo.io import container
-from zoo.tasks.target import Array, is_text
+from zoo.io.arrays import Array, is_text
 
 KIND = "data set"
 _TEXTS = ("ids", "split", "groups", "transcripts")

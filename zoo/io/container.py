@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from zoo.errors import ZooError
+from zoo.io.arrays import Array
 from zoo.io.files import atomic
-from zoo.tasks.target import Array
 
 # One metadata key, because safetensors writes several in an order that varies between runs.
 _KEY = "fusion_zoo"
@@ -28,12 +28,24 @@ _DTYPES = {"BOOL": "?", "C64": "<c8"} | {
 }
 
 
-def write(path: Path, kind: str, arrays: Mapping[str, Array], facts: Mapping[str, Any]) -> None:
+def _save_arrays(arrays: Mapping[str, Array], path: Path, metadata: dict[str, str]) -> None:
+    save_file(
+        {name: np.asarray(array, order="C") for name, array in arrays.items()}, path, metadata
+    )
+
+
+def write(
+    path: Path,
+    kind: str,
+    tensors: Mapping[str, Any],
+    facts: Mapping[str, Any],
+    save: Callable[[Any, Path, dict[str, str]], None] = _save_arrays,
+) -> None:
+    """`tensors` are NumPy arrays, or whatever `save` takes."""
     description = json.dumps({"format": kind, "format_version": VERSIONS[kind], **facts})
-    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     with atomic(path, durable=kind != "training state") as scratch:
         try:
-            save_file(contiguous, scratch, {_KEY: description})
+            save(tensors, scratch, {_KEY: description})
         except SafetensorError as error:
             raise OSError(f"Could not write {path}: {error}") from error
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from zoo.data.modality import Modality
 from zoo.interfaces import Stream
-from zoo.tasks.target import Array
+from zoo.io.arrays import Array
 
 Shape = tuple[int, ...]
 """The padded length of each modality, and then of their alignment."""

@@ -22,9 +22,10 @@ from zoo.io.yamlio import dump_yaml
 from zoo.model.budget import Budget
 from zoo.model.composed import Model
 from zoo.model.composition import assemble
+from zoo.model.targets import saved_target
+from zoo.model.weights import as_arrays, on_host, read_tensors, write_tensors
 from zoo.options import validate
 from zoo.plugins.catalog import Catalog, default_catalog
-from zoo.tasks.target import Array, Target
 
 KIND = "checkpoint"
 FILE_NAME = "model.safetensors"
@@ -33,16 +34,8 @@ FILE_NAME = "model.safetensors"
 _SCRATCH_FACTOR, _SCRATCH_VALUES = 4, 1_000_000
 
 
-def to_arrays(tensors: Mapping[str, torch.Tensor]) -> dict[str, Array]:
-    return {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
-
-
-def to_tensors(arrays: Mapping[str, Array]) -> dict[str, torch.Tensor]:
-    return {name: torch.from_numpy(array.copy()) for name, array in arrays.items()}
-
-
-def _checksum(arrays: Mapping[str, Array]) -> str:
-    digest = sha256()
+def _checksum(tensors: Mapping[str, torch.Tensor]) -> str:
+    digest, arrays = sha256(), as_arrays(tensors)
     for name in sorted(arrays):
         digest.update(np.ascontiguousarray(arrays[name]).data)
     return digest.hexdigest()
@@ -69,10 +62,10 @@ def save(model: Model, path: PathLike, *, force: bool = False) -> None:
         return
     if path.suffix.lower() != ".safetensors":
         raise ZooError(f"Cannot tell what to write to {path}. End it in .safetensors or .yaml.")
-    arrays = to_arrays(model.state_dict())
-    arrays |= model.seen.arrays() if model.seen else {}
+    arrays = model.seen.arrays() if model.seen else {}
     if assets := {place: a for place, part in model.named_parts.items() if (a := part.assets())}:
         arrays["assets"] = np.frombuffer(json.dumps(assets).encode(), dtype=np.uint8)
+    tensors = on_host(model.state_dict()) | {k: torch.tensor(v) for k, v in arrays.items()}
     config = model.config.model_dump(mode="json")
     if source := config["data"]["source"]:
         config["data"]["source"] = Path(source).name  # a shipped file tells no folder names
@@ -81,11 +74,11 @@ def save(model: Model, path: PathLike, *, force: bool = False) -> None:
         "modalities": {name: asdict(spec) for name, spec in model.inputs.items()},
         "aligned": model.schema.aligned,
         "readings": model.schema.readings,
-        "target": asdict(model.head.target),
+        "target": model.target.facts(),
         "plugins": providers(model),
-        "sha256": _checksum(arrays),
+        "sha256": _checksum(tensors),
     }
-    container.write(path, KIND, arrays, facts)
+    write_tensors(path, KIND, tensors, facts)
 
 
 def _download(address: str) -> Path:
@@ -133,11 +126,13 @@ def load(saved: PathLike, *, catalog: Catalog | None = None) -> Model:
     path, catalog = _locate(saved), catalog or default_catalog()
     facts = container.read_facts(path, KIND)
     with container.reading(path, KIND):
-        arrays = container.map_arrays(path)
-        if _checksum(arrays) != facts["sha256"]:
+        tensors = read_tensors(path)
+        if _checksum(tensors) != facts["sha256"]:
             raise ValueError("the weights do not match their checksum")
         _require_plugins(path, facts["plugins"], catalog)
-        stored = sum(array.size for array in arrays.values())
+        stored = sum(tensor.numel() for tensor in tensors.values())
+        extras = [name for name in tensors if name.startswith(("seen.", "split.", "assets"))]
+        arrays = as_arrays({name: tensors.pop(name) for name in extras})
         budget = Budget(
             _SCRATCH_FACTOR * stored + _SCRATCH_VALUES,
             lambda _: f"the config in {path} asks for far more than the {stored:,} values it holds",
@@ -150,7 +145,7 @@ def load(saved: PathLike, *, catalog: Catalog | None = None) -> Model:
                 "readings": FORMAT_1 if first else facts["readings"],
             }
         )
-        target = TypeAdapter(Target).validate_python(facts["target"])
+        target = saved_target(facts["target"], catalog)
         assets = json.loads(arrays.pop("assets").tobytes()) if "assets" in arrays else {}
         config = validate(Config, facts["config"])
         try:
@@ -158,7 +153,7 @@ def load(saved: PathLike, *, catalog: Catalog | None = None) -> Model:
                 as_in_format_1(config) if first else config, schema, target, catalog, budget, assets
             )
             model.seen = read_seen(arrays, {name: s.width for name, s in schema.inputs.items()})
-            model.load_state_dict(to_tensors(arrays))
+            model.load_state_dict(tensors)
         except (RuntimeError, MemoryError) as error:
             raise ZooError(
                 f"The weights in {path} do not fit its config. It is damaged, or a plugin has "

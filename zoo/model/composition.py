@@ -1,65 +1,25 @@
 """Building a model from its config, with every width inferred."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
 from zoo.config import Choice, Config
 from zoo.config.layering import ModelSource
-from zoo.data.loading import DataSource
-from zoo.data.schema import DataSchema, Input
+from zoo.data.schema import DataSchema
 from zoo.data.seen import Seen
-from zoo.errors import ZooError, listing
-from zoo.interfaces import Encoder, Fusion, Head, Part
+from zoo.data.sources import DataSource
+from zoo.errors import ZooError
+from zoo.interfaces import Encoder
 from zoo.model.budget import Budget
 from zoo.model.composed import Model
 from zoo.model.experiment import Experiment, prepare
+from zoo.model.parts import build_part, seeded
 from zoo.nn.precision import without_denormals
-from zoo.options import fill_options
 from zoo.plugins import Kind
 from zoo.plugins.catalog import Catalog, default_catalog
-from zoo.tasks.target import Target
-
-INTERFACES: dict[str, type[Part]] = {"encoder": Encoder, "fusion": Fusion, "head": Head}
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch for a block, and leave the caller's random state as it was."""
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(seed)
-        yield
-
-
-def build_part(kind: Kind, choice: Choice, arguments: tuple[Any, ...], catalog: Catalog) -> Any:
-    options = dict(choice)
-    name = options.pop("name")
-    part = catalog.load(kind, name)
-    if not (isinstance(part, type) and issubclass(part, INTERFACES[kind])):
-        raise ZooError(f"The {kind} {name!r} must subclass zoo.interfaces.{kind.title()}.")
-    if issubclass(part, Fusion) and len(arguments[0]) < part.min_modalities:
-        raise ZooError(
-            f"The fusion {name!r} needs at least {part.min_modalities} modalities, but has "
-            f"{listing(arguments[0])}. See `zoo list fusions` for one that takes a single modality."
-        )
-    try:
-        return part(*arguments, **fill_options(part, options, f"the {kind} {name}"))
-    except MemoryError as error:
-        raise ZooError(f"The {kind} {name!r} is too large: {error}. {part.if_too_large}") from error
-    except (TypeError, ValueError, LookupError, AttributeError, RuntimeError) as error:
-        raise ZooError(
-            f"The {kind} {name!r} of the package {catalog.provider(kind, name).package} failed as "
-            f"it was built ({type(error).__name__}: {error}). ZOO_TRACEBACK=1 shows where."
-        ) from error
-
-
-def _anchor(config: Config, inputs: Mapping[str, Input], encoders: Mapping[str, Encoder]) -> str:
-    if config.model.adapter.anchor in inputs:
-        return str(config.model.adapter.anchor)
-    sequences = [n for n, spec in inputs.items() if spec.kind != "vector" and not encoders[n].pools]
-    return "text" if "text" in sequences else next(iter(sequences or inputs))
+from zoo.tasks import Target
 
 
 def assemble(
@@ -90,12 +50,6 @@ def assemble(
         widths = {name: encoder.out_width for name, encoder in encoders.items()}
         fusion = part("fusion", "fusion", config.model.fusion, widths)
         head = part("head", "head", config.model.head, fusion.out_width, target)
-        adapter = config.model.adapter.model_copy(
-            update={"anchor": _anchor(config, inputs, encoders)}
-        )
-        config = config.model_copy(
-            update={"model": config.model.model_copy(update={"adapter": adapter})}
-        )
         return Model(config, schema, encoders, fusion, head, catalog)
 
 

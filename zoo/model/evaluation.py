@@ -7,37 +7,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from zoo.config import DataConfig
 from zoo.data.dataset import SPLITS, Dataset
-from zoo.data.loading import DataSource
-from zoo.errors import ZooError, listing, unknown, warn
-from zoo.interfaces import Head
+from zoo.data.sources import DataSource
+from zoo.errors import ZooError, listing, warn
+from zoo.io.arrays import Array
 from zoo.io.files import PathLike
-from zoo.metrics import CONVENTIONS, Scores
+from zoo.metrics import Scores
 from zoo.model.checkpoint import load
-from zoo.model.composed import INFERENCE_BATCH, Model
+from zoo.model.composed import Model
 from zoo.model.devices import choose_device
+from zoo.model.inference import INFERENCE_BATCH
 from zoo.model.new_data import given_options, open_for, select_rows
+from zoo.model.predictor import Predictor
+from zoo.model.targets import convention_for
 from zoo.options import validate
 from zoo.tasks.predictions import Predictions
-from zoo.tasks.target import Array, has_label
 
 log = logging.getLogger("zoo")
-
-
-@torch.no_grad()
-def score_outputs(head: Head, outputs: Tensor, labels: Array) -> Scores:
-    """The head's metrics and loss over a whole split."""
-    scores = head.metrics(head.predict(outputs).cpu().numpy(), labels)
-    encoded = torch.from_numpy(labels).to(outputs.device)
-    if head.task == "classification":  # a class that the model lacks has no loss
-        known = encoded < head.target.outputs
-        outputs, encoded = outputs[known], encoded[known]
-    loss = head.loss(outputs, encoded)
-    return scores | {"loss": float(loss) if loss.isfinite() else None, "samples": len(labels)}
 
 
 def open_model(saved: PathLike | Model, device: str | None) -> Model:
@@ -47,10 +35,10 @@ def open_model(saved: PathLike | Model, device: str | None) -> Model:
 
 
 def _labelled(
-    model: Model, dataset: Dataset, rows: Array, options: Mapping[str, Any]
+    model: Predictor, dataset: Dataset, rows: Array, options: Mapping[str, Any]
 ) -> tuple[Array, Array]:
     """Those of `rows` that have a label, and their encoded labels."""
-    target = model.head.target
+    target = model.target
     names = validate(DataConfig, options, "data").targets or list(target.names)
     own = dataset.label_sets[0].columns if dataset.label_sets else ()
     renamed = len(own) == 1 and "label" in (*own, *names) and "targets" not in options
@@ -58,12 +46,12 @@ def _labelled(
         names = list(own)  # one layout's plain `label` is another's named target
     if len(names) != len(target.names):
         raise ZooError(f"The model predicts {listing(target.names)}; give as many data.targets.")
-    labelled = has_label(dataset.labels(names, rows))
+    labelled = target.labelled(dataset.labels(names, rows))
     if len(lacking := dataset.ids[rows[~labelled]]):
         warn(f"{len(lacking):,} row(s) lack a label and are not scored ({listing(lacking, 3)}).")
     columns = dataset.labels_for(replace(target, names=tuple(names)), rows[labelled]).values()
     labels = target.encode(dict(zip(target.names, columns, strict=True)))
-    if target.task == "classification" and (foreign := (labels >= target.outputs).sum()):
+    if foreign := (~target.learnable(labels)).sum():
         warn(f"{foreign:,} row(s) have a class that the model lacks, and count as errors.")
     return rows[labelled], labels
 
@@ -74,16 +62,17 @@ def scored_as(model: Model, data: DataSource, overrides: Mapping[str, Any] | Non
     if "metrics" not in options:
         return model
     metrics = validate(DataConfig, options, "data").metrics
-    fitting = [name for name, (task, _) in CONVENTIONS.items() if task == target.task]
-    if metrics and (metrics not in fitting or target.offsets):
-        raise unknown(f"data.metrics for this {target.task} model:", metrics, fitting)
+    convention = convention_for(metrics, model.catalog)
+    if convention and (convention.task != target.task or target.offsets):
+        raise ZooError(f"data.metrics is {metrics}, which cannot score this {target.task} model.")
     other, head = copy(model), copy(model.head)
-    head.target, other._modules = replace(target, metrics=metrics), model._modules | {"head": head}
+    head.target = replace(target, metrics=metrics, convention=convention)
+    other._modules = model._modules | {"head": head}
     return other
 
 
 def labelled_rows(
-    model: Model, data: DataSource, split: str | None, overrides: Mapping[str, Any] | None
+    model: Predictor, data: DataSource, split: str | None, overrides: Mapping[str, Any] | None
 ) -> tuple[Dataset, Array, Array, str]:
     """The data, the rows to score, their labels, and the name of their split."""
     dataset, rows, split = select_rows(model, data, split, overrides)
@@ -95,7 +84,7 @@ def labelled_rows(
 
 
 def labelled_splits(
-    model: Model, data: DataSource, overrides: Mapping[str, Any] | None
+    model: Predictor, data: DataSource, overrides: Mapping[str, Any] | None
 ) -> tuple[Dataset, dict[str, tuple[Array, Array]]]:
     """The data, and the rows and labels of each split that it has."""
     dataset, assigned = open_for(model, data, overrides)
@@ -120,9 +109,7 @@ def evaluate(
     """Score a model on the test rows of `data`, or on all rows of new data without splits."""
     model = scored_as(open_model(saved, device), data, overrides)
     dataset, rows, labels, _ = labelled_rows(model, data, split, overrides)
-    return score_outputs(
-        model.head, model.outputs(model.batcher(dataset), rows, batch_size), labels
-    )
+    return model.score_rows(dataset, rows, labels, batch_size)
 
 
 def predict(

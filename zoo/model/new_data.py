@@ -2,25 +2,37 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from zoo.config import DataConfig
+from zoo.config import Config, DataConfig
 from zoo.data import accounts
 from zoo.data.dataset import SPLITS, Dataset, split_name
-from zoo.data.loading import SPLIT_KEYS, DataSource, data_options, keys_and_content, open_data
+from zoo.data.loading import SPLIT_KEYS, open_data
+from zoo.data.schema import DataSchema
+from zoo.data.seen import DrawnSplit, Seen
+from zoo.data.sources import DataSource, data_options, keys_and_content
 from zoo.errors import ZooError, listing, unknown, warn
+from zoo.io.arrays import Array
 from zoo.options import validate
-from zoo.tasks.target import Array
-
-if TYPE_CHECKING:
-    from zoo.model.composed import Model
+from zoo.plugins.catalog import Catalog
 
 _SET_IN_TRAINING = {*SPLIT_KEYS, "outliers"}
 
 
-def _data_config(model: "Model", given: Mapping[str, Any], scoring: bool) -> DataConfig:
+class Trained(Protocol):
+    """What a model remembers of its data."""
+
+    config: Config
+    schema: DataSchema
+    catalog: Catalog
+    seen: Seen | DrawnSplit | None
+
+    def warnings_about(self, dataset: Dataset) -> list[str]: ...
+
+
+def _data_config(model: Trained, given: Mapping[str, Any], scoring: bool) -> DataConfig:
     for key in given.keys() & (_SET_IN_TRAINING | (set() if scoring else {"targets", "metrics"})):
         when = "in training" if key in _SET_IN_TRAINING else "to scores"
         raise ZooError(f"data.{key} applies {when}, and would have no effect here. Leave it out.")
@@ -39,7 +51,7 @@ def given_options(data: DataSource, overrides: Mapping[str, Any] | None) -> dict
 
 
 def open_for(
-    model: "Model", data: DataSource, overrides: Mapping[str, Any] | None, scoring: bool = True
+    model: Trained, data: DataSource, overrides: Mapping[str, Any] | None, scoring: bool = True
 ) -> tuple[Dataset, Callable[[], Array | None]]:
     """Read `data` by the model's schema, and say what is left out. Also returns what finds each
     row's split, which takes a pass over the data."""
@@ -49,16 +61,9 @@ def open_for(
         config, content, model.catalog, model.schema, not scoring, "reader" in given
     )
     dataset = model.schema.fit(whole, config.modalities)
-    used = whole.with_inputs(config.modalities or list(model.inputs))
     ledger = accounts.full_ledger(dataset, config.targets or ())
-    ranges = {name: normaliser.ranges for name, normaliser in model.normaliser_of.items()}
-    found = accounts.reading_warnings(dataset, ledger) + accounts.value_warnings(dataset, ranges)
-    found += [
-        f"The values of {name} are unlike those in training. Are they from another extractor?"
-        for name, normaliser in model.normaliser_of.items()
-        if normaliser.looks_foreign(dataset.modalities[name])
-    ]
-    if len(empty := dataset.ids[sum(m.lengths for m in used.modalities.values()) == 0]):
+    found = accounts.reading_warnings(dataset, ledger) + model.warnings_about(dataset)
+    if len(empty := dataset.ids[sum(m.lengths for m in dataset.modalities.values()) == 0]):
         found.append(f"{len(empty):,} row(s) have none of the modalities ({listing(empty, 3)}).")
     for warning in found:
         warn(warning)
@@ -72,7 +77,7 @@ def open_for(
 
 
 def select_rows(
-    model: "Model",
+    model: Trained,
     data: DataSource,
     split: str | None,
     overrides: Mapping[str, Any] | None,

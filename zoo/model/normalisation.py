@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from zoo.data.modality import Modality
 from zoo.data.ranges import LARGEST, Ranges, moments
 from zoo.interfaces import Stream
-from zoo.tasks.target import Array
+from zoo.io.arrays import Array
 
 _BOUNDS = {"low": -LARGEST, "high": LARGEST, "floor": -LARGEST, "ceiling": LARGEST}
 

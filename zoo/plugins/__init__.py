@@ -9,7 +9,7 @@ import pluggy
 
 GROUP = "fusion_zoo"
 
-Kind = Literal["encoder", "fusion", "head", "dataset"]
+Kind = Literal["encoder", "fusion", "head", "dataset", "convention"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 hookimpl = pluggy.HookimplMarker(GROUP)

@@ -1,11 +1,13 @@
 """Descriptions of components and named models, derived from their code and registry entries."""
 
 import inspect
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
 
-from zoo.errors import unknown
+from zoo.errors import ZooError, unknown
+from zoo.metrics import DEFINITIONS
 from zoo.options import options_schema
 from zoo.plugins import KINDS, Kind
 from zoo.plugins.catalog import Catalog, default_catalog
@@ -42,6 +44,15 @@ def describe_component(kind: Kind, name: str, catalog: Catalog) -> dict[str, Any
         **{trait: getattr(component, trait) for trait in traits if hasattr(component, trait)},
         "options": describe_options(options_schema(component)),
     }
+
+
+def all_definitions(catalog: Catalog) -> dict[str, str]:
+    """Of the usual scores, and of every installed convention's."""
+    definitions = dict(DEFINITIONS)
+    for name in catalog.names("convention"):
+        with suppress(ZooError):
+            definitions |= catalog.load("convention", name).definitions
+    return definitions
 
 
 def show(name: str, *, catalog: Catalog | None = None) -> dict[str, Any]:

@@ -18,12 +18,18 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 
 
-def cell(value: object) -> str:
+def number(value: object, decimals: int = 3) -> str:
+    """A number as people read it. None is a dash, and anything else its text."""
     if isinstance(value, float):
-        return f"{value:.3f}" if 1e-2 <= abs(value) < 1e6 or not value else f"{value:.2g}"
+        plain = 10.0 ** (1 - decimals) <= abs(value) < 1e9 or not value
+        return f"{value:.{decimals}f}" if plain else f"{value:.{decimals - 1}g}"
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
-    return "–" if value is None else " ".join(str(value).split())
+    return "–" if value is None else str(value)
+
+
+def cell(value: object) -> str:
+    return " ".join(number(value).split())
 
 
 def markdown_text(value: object) -> str:

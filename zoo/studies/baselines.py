@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from zoo.config.layering import ModelSource, gather_config
-from zoo.model.composition import build_part, seeded
+from zoo.config.layering import ModelSource, gather
 from zoo.model.experiment import Experiment
+from zoo.model.parts import build_part, seeded
 
 
 def _leaves_the_sequence_to_the_fusion(first: Experiment, name: str) -> bool:
@@ -29,7 +29,7 @@ def alone(
     choice, pool = config.model.encoders[name], config.model.adapter.pool
     # The short schedule that one modality's pretrained encoder asks for would starve another's.
     advice = catalog.load("encoder", choice["name"]).training_defaults(choice)
-    train = gather_config(model, overrides, catalog, {"train": advice}).train
+    train = gather(model, overrides, catalog).config({"train": advice}).train
     return {
         "data": config.data.model_dump(),
         "data.modalities": [name],

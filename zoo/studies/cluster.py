@@ -17,8 +17,9 @@ from zoo.errors import ZooError, require_extra, warn
 from zoo.plugins.catalog import default_catalog
 from zoo.studies import receipt
 from zoo.studies.executors import Answer, Datasets
-from zoo.studies.jobs import PlannedRun, perform
+from zoo.studies.jobs import perform
 from zoo.studies.notices import collected_warnings
+from zoo.studies.plans import PlannedRun
 from zoo.training.folder import RunFolder
 
 RETRIES = 3

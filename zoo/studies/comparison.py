@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.config.layering import ModelSource, entry_name
-from zoo.data.loading import DataSource
+from zoo.data.sources import DataSource
 from zoo.errors import ZooError, listing
 from zoo.io.files import PathLike
 from zoo.model.composition import as_overrides

@@ -18,7 +18,8 @@ from zoo.data.dataset import Dataset
 from zoo.errors import warn
 from zoo.memory import total_memory
 from zoo.plugins.catalog import Catalog
-from zoo.studies.jobs import PlannedRun, perform
+from zoo.studies.jobs import perform
+from zoo.studies.plans import PlannedRun
 
 MAX_RUNS_PER_GPU = 32
 """torch has this many streams, and two runs must never share one."""

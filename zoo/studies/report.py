@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 
 from zoo.errors import listing
-from zoo.metrics import DEFINITIONS
+from zoo.io.arrays import to_csv
 from zoo.plugins.catalog import Catalog
 from zoo.reports import plots
 from zoo.reports.page import Section, render
 from zoo.reports.tables import Table, cell, markdown_text
 from zoo.studies.results import Row
-from zoo.tasks.predictions import to_csv
 
 Results = Mapping[str, Any]
 
 FILES = ("results.json", "results.csv", "results.md", "results.tex", "report.html")
 
-_BESIDE = ("corr", "acc2_non0", "f1_non0", "acc7", "acc2", "acc5", "accuracy", "f1", "f1_micro")
+_BESIDE = ("corr", "accuracy", "f1", "f1_micro")
 _COSTS = {"parameters": "parameters", "training_rate": "trained/s", "inference_rate": "predicted/s"}
 
 
@@ -49,7 +48,10 @@ def _label(results: Results, metric: str) -> str:
 def _shown(results: Results, beside: int = 4) -> list[str]:
     """The main metric, and up to `beside` others."""
     metric, known = results["metric"], {key for row in results["rows"] for key in row["test"]}
-    return [metric, *[key for key in _BESIDE if key in known and key != metric][:beside]]
+    return [
+        metric,
+        *[key for key in results["beside"] or _BESIDE if key in known and key != metric][:beside],
+    ]
 
 
 def _rounded_costs(row: Results) -> list[int | None]:
@@ -185,7 +187,11 @@ def files_of(results: Results, rows: Sequence[Row], catalog: Catalog) -> dict[st
         for r in rows
         for fold, v in enumerate(r.tuned)
     ]
-    definitions = [[key, DEFINITIONS[key]] for key in _shown(results) if key in DEFINITIONS]
+    definitions = [
+        [key, results["definitions"][key]]
+        for key in _shown(results)
+        if key in results["definitions"]
+    ]
     sections = [
         Section("Scores", text, [score_table(results, costs=False)], _figures(results, rows)),
         Section("Costs", ["Speeds are samples a second, on one worker."], [cost_table(results)]),

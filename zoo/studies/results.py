@@ -1,7 +1,7 @@
 """From a comparison's runs to its numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ from zoo import metrics
 from zoo.data.splits import units
 from zoo.errors import listing
 from zoo.interfaces import Head
+from zoo.io.arrays import Array
 from zoo.model.experiment import Experiment
 from zoo.studies import statistics
-from zoo.studies.jobs import Outcome, PlannedRun
+from zoo.studies.plans import Outcome, PlannedRun
 from zoo.studies.verdict import Finding, finding_of, verdict
+from zoo.tasks import Target
 from zoo.tasks.predictions import read_scores
-from zoo.tasks.target import Array, Target
 from zoo.training.folder import PREDICTIONS
 
 
@@ -42,11 +43,7 @@ class Row:
 
 def _constant(experiment: Experiment, split: str) -> Array:
     """The training median, or the training frequencies, for each row of a split."""
-    labels, target = experiment.labels("train"), experiment.target
-    if target.task == "classification":
-        answer = np.bincount(labels, minlength=target.outputs) / len(labels)
-    else:
-        answer = np.median(labels, axis=0) if target.task == "regression" else labels.mean(axis=0)
+    answer = experiment.target.constant(experiment.labels("train"))
     return np.tile(answer, (len(experiment.rows[split]), 1))
 
 
@@ -64,9 +61,7 @@ def _over_folds(row: Row, split: str, scores: Sequence[metrics.Scores]) -> metri
 
 def _by_seed(row: Row, split: str) -> list[metrics.Scores]:
     if row.role == "constant":
-        folds = [
-            metrics.score(e.target, e.labels(split), _constant(e, split)) for e in row.experiments
-        ]
+        folds = [e.target.score(e.labels(split), _constant(e, split)) for e in row.experiments]
         return [_over_folds(row, split, folds)]
     return [_over_folds(row, split, [o.metrics[split] for _, o in folds]) for folds in row.complete]
 
@@ -85,7 +80,7 @@ def _spread(by_seed: Sequence[metrics.Scores]) -> dict[str, dict[str, Any]]:
 
 def _as_run(task: PlannedRun, outcome: Outcome) -> tuple[Target, Array]:
     """A run's target, with the decision rule that it has fitted, and its test predictions."""
-    target = replace(task.target, correction=outcome.provenance["selection"]["correction"])
+    target = task.target.deciding(outcome.provenance["selection"]["decision"])
     return target, read_scores(task.folder / PREDICTIONS, target)
 
 
@@ -101,10 +96,7 @@ def _group_sums(row: Row, metric: str) -> tuple[Array, Array] | None:
     labels = [experiment.labels("test") for experiment in experiments]
     scores = [
         np.concatenate(
-            [
-                metrics.by_sample(target, y, p, metric)
-                for y, (target, p) in zip(labels, folds, strict=True)
-            ]
+            [target.by_sample(y, p, metric) for y, (target, p) in zip(labels, folds, strict=True)]
         )
         for folds in predictions
     ]
@@ -243,7 +235,7 @@ def _finding(row: Row, best: Row, pair: dict[str, Any] | None) -> Finding:
 
 def summarise(rows: Sequence[Row], folder: Path) -> dict[str, Any]:
     first = rows[0].experiments[0]
-    metric = metrics.main_metric(first.target)
+    metric = first.target.main_metric
     sign, sums = Head.sign(metric), [_group_sums(row, metric) for row in rows]
     described = [
         _describe(row, folder, _interval(own, metric)) for row, own in zip(rows, sums, strict=True)
@@ -266,6 +258,8 @@ def summarise(rows: Sequence[Row], folder: Path) -> dict[str, Any]:
         "data": Path(first.config.data.source or "arrays in memory").name,
         "layout": first.dataset.layout,
         "metric": metric,
+        "beside": list(first.target.convention.headline) if first.target.convention else [],
+        "definitions": first.target.definitions,
         "targets": list(first.target.names),
         "selection": {"split": "valid", "metric": monitors.pop() if len(monitors) == 1 else None},
         "test_samples": len(groups),

@@ -19,7 +19,7 @@ from zoo.config.layering import ModelSource, entry_name
 from zoo.errors import ZooError, require_extra, unknown, warn
 from zoo.model.experiment import Experiment
 from zoo.options import Schema, validate
-from zoo.studies.jobs import Outcome, PlannedRun, PruningRule
+from zoo.studies.plans import Outcome, PlannedRun, PruningRule
 from zoo.studies.study import MAX_RUNS, Study
 
 SAMPLERS = ("tpe", "random", "grid")

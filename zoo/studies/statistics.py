@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from zoo.tasks.target import Array
+from zoo.io.arrays import Array
 
 ALPHA = 0.05
 FEW_SEEDS, FEW_GROUPS = 3, 10

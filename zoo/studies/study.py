@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from zoo.config.layering import ModelSource
-from zoo.data.loading import DataSource, OpenSources
+from zoo.data.loading import OpenSources
+from zoo.data.sources import DataSource
 from zoo.errors import ZooError
 from zoo.io.files import PathLike, data_paths
 from zoo.model.devices import choose_device, named_device
@@ -16,8 +17,8 @@ from zoo.model.experiment import Experiment, prepare
 from zoo.plugins.catalog import Catalog, default_catalog
 from zoo.studies.executors import Answer, Executor, InProcess, LocalWorkers
 from zoo.studies.folder import StudyFolder
-from zoo.studies.jobs import Outcome, PlannedRun, PruningRule
 from zoo.studies.notices import each_warning_once
+from zoo.studies.plans import Outcome, PlannedRun, PruningRule
 from zoo.training.folder import RUNS, safe_name
 
 log = logging.getLogger("zoo")

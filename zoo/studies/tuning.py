@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.config.layering import ModelSource
-from zoo.data.loading import DataSource
+from zoo.data.sources import DataSource
 from zoo.errors import ZooError
 from zoo.io.files import PathLike
 from zoo.io.yamlio import read_yaml

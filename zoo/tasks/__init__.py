@@ -1,1 +1,8 @@
-"""What a model predicts."""
+"""What a model predicts. Each task owns its labels' encoding, its columns and its scores."""
+
+from zoo.tasks.classification import Classification
+from zoo.tasks.multilabel import Multilabel
+from zoo.tasks.regression import Regression
+from zoo.tasks.target import Target
+
+__all__ = ["Classification", "Multilabel", "Regression", "Target"]

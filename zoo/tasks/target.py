@@ -1,210 +1,165 @@
-"""What a model predicts, and how columns of labels become numbers."""
+"""The interface of a task."""
 
-from collections.abc import Callable, Hashable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Literal
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from zoo.errors import ZooError, listing
-
-Array = NDArray[Any]
-Task = Literal["regression", "classification", "multilabel"]
-
-MAX_CLASSES = 100_000
-_MAX_FRACTIONAL_CLASSES = 20
-_MISSING_MARKS = {"nan", "n/a", "#n/a", "<na>", "null", "?"}
-# A class is rare if another is this many times as common. Counts below the floor say little.
-_RARE_RATIO, _COUNT_FLOOR = 4, 5
+from zoo.io.arrays import Array
+from zoo.metrics import DEFINITIONS, Convention, Scores
+from zoo.tasks.labels import Columns, has_label
 
 
 @dataclass(frozen=True)
-class Target:
-    """The label columns `names`, read as a `task`. `metrics` names a benchmark's conventions.
+class Target(ABC):
+    """The label columns `names`, read as a `task`. As with `pathlib.Path`, calling it gives the
+    subclass for that task.
 
-    If a class is rare, `shares` holds each class's or label's share of the training rows, and an
-    answer goes to the highest probability divided by its share to the power of `correction`.
-    `offsets` are taken off numbers that float32 could not tell apart otherwise.
+    `metrics` names a benchmark's `convention`. If a class is rare, `shares` holds each class's or
+    label's share of the training rows, and an answer goes to the highest probability divided by
+    its share to the power of `correction`. `offsets` are taken off numbers that float32 could not
+    tell apart otherwise.
     """
 
-    task: Task
+    task: str
     names: tuple[str, ...]
     classes: tuple[str, ...] = ()
     metrics: str | None = None
     shares: tuple[float, ...] = ()
     correction: float = 0.0
     offsets: tuple[float, ...] = ()
+    convention: Convention | None = field(default=None, compare=False, repr=False)
+
+    by_task: ClassVar[dict[str, type["Target"]]] = {}
+
+    def __init_subclass__(cls, task: str | None = None) -> None:
+        if task:
+            Target.by_task[task] = cls
+
+    def __new__(cls, task: str = "", *values: Any, **named: Any) -> Self:
+        return super().__new__(cls.by_task.get(task, cls))  # type: ignore[return-value]
+
+    @classmethod
+    def of(cls, task: str, names: tuple[str, ...], **more: Any) -> "Target":
+        return cls.by_task[task](task, names, **more)
+
+    def facts(self) -> dict[str, Any]:
+        """As plain values, for a file."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "convention"}
 
     @property
     def outputs(self) -> int:
-        return len(self.classes) if self.task == "classification" else len(self.names)
+        return len(self.names)
 
-    def encode(self, columns: Mapping[str, Array]) -> Array:
-        """Class numbers [N], or else float32 [N, K]. Each class that the model lacks gets a
-        number of its own, from `outputs` upwards, so that it counts as an error."""
-        if self.task == "classification":
-            names, inverse = np.unique(class_names(columns), return_inverse=True)
-            numbers = {name: number for number, name in enumerate(self.classes)}
-            for key in (str.casefold, _as_number):
-                numbers = _respelt(self.classes, names, key) | numbers
-            foreign = [name for name in names if name not in numbers]
-            numbers |= {name: self.outputs + k for k, name in enumerate(foreign)}
-            found = [numbers[name] for name in names]
-            return np.array(found, dtype=np.int64)[inverse]
-        values = _numbers(columns, self.task)
-        if self.task == "multilabel" and self.metrics == "emotions":
-            values = values > 0
-        elif self.task == "multilabel" and not np.isin(values, (0, 1)).all():
-            raise ZooError(
-                f"A multilabel head needs labels of 0 or 1, but {listing(columns)} holds "
-                f"{listing(np.unique(values), 5)}. Choose another --head, or other data.targets."
-            )
-        return (values - self.offsets if self.offsets else values).astype(np.float32)
-
-    def decode(self, values: Array) -> Array:
-        """Encoded labels or a head's predictions [N, K], in the labels' own terms."""
-        return values + np.array(self.offsets) if self.offsets else values
-
-    def decide(self, probabilities: Array) -> Array:
-        """[N, K] → class numbers [N], or whether each label is present [N, K]"""
-        shares = np.array(self.shares or [0.5]) ** self.correction
-        if self.task == "classification":
-            return np.asarray((probabilities / shares).argmax(axis=1))
-        others = (1 - np.array(self.shares or [0.5])) ** self.correction
-        return np.asarray(probabilities > shares / (shares + others))
-
-
-def _as_number(name: str) -> Hashable:
-    with suppress(ValueError):
-        return float({"true": "1", "false": "0"}.get(name.lower(), name))
-    return name
-
-
-def _respelt(
-    classes: tuple[str, ...], names: Array, key: Callable[[str], Hashable]
-) -> dict[str, int]:
-    """The class that each name spells in another way, such as `Glad` or `7.0`, if just one."""
-    numbers: dict[Hashable, int] = {}
-    for number, name in enumerate(classes):
-        numbers[key(name)] = -1 if key(name) in numbers else number
-    return {name: k for name in names if (k := numbers.get(key(name), -1)) >= 0}
-
-
-def rare_shares(target: Target, labels: Array) -> tuple[float, ...]:
-    """The `shares` of encoded training labels, or none if no class is rare."""
-    if target.task == "regression":
+    @property
+    def typed(self) -> tuple[str, ...]:
+        """The columns that are read as they were typed, and not as numbers."""
         return ()
-    if target.task == "classification":
-        counts = np.bincount(labels, minlength=target.outputs)[None]
-    else:
-        counts = np.stack([labels.sum(axis=0), (1 - labels).sum(axis=0)], axis=1)
-    counts = counts.clip(min=_COUNT_FLOOR).astype(np.float64)
-    if (counts.max(axis=1) <= _RARE_RATIO * counts.min(axis=1)).all():
-        return ()
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    return tuple((shares[0] if target.task == "classification" else shares[:, 0]).tolist())
 
+    @property
+    def definitions(self) -> dict[str, str]:
+        return DEFINITIONS | dict(self.convention.definitions if self.convention else {})
 
-def find_offsets(columns: Mapping[str, Array]) -> tuple[float, ...]:
-    """The medians of numeric labels, if float32 would blur their differences."""
-    values = _numbers(columns, "regression")
-    centres = np.median(values, axis=0)
-    spreads = np.abs(values - centres).mean(axis=0)
-    if ((spreads > 0) & (spreads < 1e-30)).any():
-        raise ZooError(
-            f"The labels differ by only {spreads.min():.1g}. Give them in smaller units."
-        )
-    blurred = (spreads > 0) & (np.abs(centres) * np.finfo(np.float32).eps > 1e-4 * spreads)
-    return tuple(centres.tolist()) if blurred.any() else ()
+    # Settled by the data
 
+    def fitted(self, columns: Columns) -> Self:
+        """With what the training and validation labels decide, such as the classes."""
+        return self
 
-def without_missing_marks(column: Array) -> Array:
-    """Empty where a label is a mark such as `?`. `NA` among `EU` and `AS` is a class, and so is
-    `-` beside `+`."""
-    if not is_text(column):
-        return column
-    words = set(column) - {""}
-    marks = {word for word in words if word.strip().lower() in (*_MISSING_MARKS, "")}
-    doubtful = {word for word in words if word.lower() in ("na", "-", "--", "–", "—", ".")}
-    others = words - marks - doubtful
-    if any(word.isalnum() or len(word) > 2 for word in others):
-        codes = all(len(word) == 2 and word.isupper() for word in others)
-        marks |= doubtful - ({"NA"} if codes else set())
-    return np.array(["" if w in marks else w for w in column], dtype=object) if marks else column
+    def with_shares(self, labels: Array) -> Self:
+        """With the `shares` of encoded training labels, if a class is rare."""
+        return self
 
+    def with_best_correction(self, labels: Array, predictions: Array, metric: str | None) -> Self:
+        """With the decision rule that suits validation, for `metric` if that depends on one."""
+        return self
 
-def is_text(column: Array) -> bool:
-    return column.dtype.kind in "OUS"
+    @property
+    def decision(self) -> Any:
+        """The fitted part of the decision rule, as a plain value. None if nothing is fitted."""
+        return self.correction if self.shares else None
 
+    def deciding(self, decision: Any) -> Self:
+        return replace(self, correction=decision or 0.0)
 
-def has_label(columns: Mapping[str, Array]) -> Array:
-    """[N], true where every column holds a usable label."""
-    largest = np.finfo(np.float32).max
-    known = [c != "" if is_text(c) else np.abs(c) <= largest for c in columns.values()]
-    return np.asarray(np.logical_and.reduce(known))
+    def warnings(self, split: str, columns: Columns, trained: Array) -> list[str]:
+        """On the labels of a split, given the encoded ones that it is `trained` on."""
+        return []
 
+    # From labels to numbers and back
 
-def _numbers(columns: Mapping[str, Array], task: str) -> Array:
-    for name, column in columns.items():
-        if is_text(column):
-            raise ZooError(
-                f"A {task} head needs numbers, but the label {name!r} holds words "
-                f"({listing(np.unique(column), 3)}). Use --head classification."
-            )
-    return np.stack(list(columns.values()), axis=1).astype(np.float64)
+    def labelled(self, columns: Columns) -> Array:
+        """[N], true for the rows that can be trained on or scored."""
+        return has_label(columns)
 
+    @abstractmethod
+    def encode(self, columns: Columns) -> Array:
+        """Labelled rows → class numbers [N], or else float32 [N, K]"""
 
-def class_names(columns: Mapping[str, Array]) -> Array:
-    """[N] strings, from one column of words or numbers, or from one-hot columns."""
-    if len(columns) > 1:
-        values = _numbers(columns, "classification")
-        if not (np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all()):
-            raise ZooError(
-                f"A classification head needs one label, but there are {len(columns)} "
-                f"({listing(columns, 5)}). Pick one with data.targets, or choose another --head."
-            )
-        return np.asarray(np.array(list(columns), dtype=object)[values.argmax(axis=1)])
-    (column,) = columns.values()
-    if is_text(column):
-        return column
-    values, inverse = np.unique(column, return_inverse=True)
-    names = [str(int(v)) if v % 1 == 0 else f"{v:.7g}" for v in values]
-    return np.array(names if len(set(names)) == len(names) else list(map(str, values)), object)[
-        inverse
-    ]
+    def learnable(self, labels: Array) -> Array:
+        """[N], true for the encoded labels that a loss can be taken of."""
+        return np.ones(len(labels), dtype=bool)
 
+    def activate(self, outputs: Any) -> Any:
+        """A tensor of logits or values [B, K] → predictions"""
+        return outputs
 
-def infer_task(columns: Mapping[str, Array]) -> Task:
-    if any(is_text(column) for column in columns.values()):
-        return "classification"
-    values = np.unique(_numbers(columns, "regression"))
-    if np.isin(values, (0, 1)).all():
-        return "classification" if len(columns) == 1 else "multilabel"
-    if (values % 1 != 0).any():
-        return "regression"
-    if len(columns) == 1 and np.array_equal(values, np.arange(len(values))):
-        return "classification"
-    raise ZooError(
-        f"The labels are whole numbers ({listing((int(v) for v in values), 8)}), which could be "
-        "classes or scores. Say which with --head classification or --head regression."
-    )
+    def decode(self, predictions: Array) -> Array:
+        """A head's predictions [N, K], in the labels' own units."""
+        return predictions
 
+    @abstractmethod
+    def answers(self, scores: Array) -> Array:
+        """Decoded predictions → class names, numbers or 0/1: [N], or [N, K] for several targets"""
 
-def find_classes(columns: Mapping[str, Array]) -> tuple[str, ...]:
-    names = class_names(columns)
-    if len(columns) > 1:
-        return tuple(columns)
-    (column,) = columns.values()
-    values, first = np.unique(column, return_index=True)
-    numbers = np.array(list(map(_as_number, values)) if is_text(column) else values)
-    fractional = not is_text(numbers) and (numbers.astype(np.float64) % 1 != 0).any()
-    if not is_text(numbers):
-        first = first[np.argsort(numbers, kind="stable")]
-    if not 2 <= len(values) <= (_MAX_FRACTIONAL_CLASSES if fractional else MAX_CLASSES):
-        raise ZooError(
-            f"The training labels take {len(values):,} distinct value(s) ({listing(values, 4)}), "
-            "which cannot serve as classes. Check data.targets, or use --head regression."
-        )
-    return tuple(dict.fromkeys(names[first]))
+    @abstractmethod
+    def columns(self, scores: Array) -> dict[str, Array]:
+        """Decoded predictions as columns of a table, with the answers first."""
+
+    @abstractmethod
+    def read_columns(self, columns: Columns) -> Array:
+        """The head's predictions again, from those columns as text."""
+
+    @abstractmethod
+    def label_columns(self, columns: Columns) -> dict[str, Array]:
+        """The labels as columns of the same table."""
+
+    def shown(self, labels: Array) -> list[list[Any]]:
+        """Encoded labels as plain values, for a page."""
+        return list(self.decode(labels).astype(float).round(3).tolist())
+
+    def named(self, prefix: str, values: Array) -> dict[str, Array]:
+        """[N, K] → one column `prefix`, or for several targets `prefix_<target>` each."""
+        return dict(zip(self.column_names(prefix), values.T, strict=True))
+
+    def column_names(self, prefix: str) -> list[str]:
+        return [f"{prefix}_{name}" for name in self.names] if self.names[1:] else [prefix]
+
+    # Scores
+
+    @abstractmethod
+    def score(self, labels: Array, predictions: Array) -> Scores:
+        """Of encoded labels and a head's predictions [N, K]."""
+
+    @property
+    @abstractmethod
+    def main_metric(self) -> str:
+        """A score that is a mean over samples, and so can be resampled and attributed."""
+
+    @abstractmethod
+    def by_sample(self, labels: Array, predictions: Array, metric: str) -> Array:
+        """[N], whose mean is `metric`: the `main_metric` of this target, or of one like it."""
+
+    @abstractmethod
+    def constant(self, labels: Array) -> Array:
+        """[K]: the best prediction that knows only these training labels."""
+
+    def strength(self, predictions: Array, full: Array) -> Array:
+        """[N]: how far `predictions` go towards the answers that `full` gives."""
+        return np.asarray(predictions.mean(axis=1))
+
+    @classmethod
+    @abstractmethod
+    def example(cls, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Synthetic label columns, for the conformance kit."""

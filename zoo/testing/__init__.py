@@ -1,6 +1,6 @@
 """The conformance kit: the contract of each kind of component, as checks that can be run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,16 +8,23 @@ from typing import Any
 import torch
 
 from zoo.data.reader import Reader
-from zoo.errors import ZooError, unknown
+from zoo.errors import ZooError, listing, unknown
 from zoo.interfaces import Encoder, Fusion, Head
-from zoo.model.composition import seeded
+from zoo.metrics import Convention
+from zoo.model.parts import seeded
 from zoo.options import fill_options
 from zoo.plugins import KINDS
 from zoo.plugins.catalog import Catalog, default_catalog
-from zoo.testing import parts, readers
+from zoo.testing import conventions, parts, readers
 from zoo.testing.subject import ConformanceError, Subject
 
 __all__ = ["Check", "ConformanceError", "check_plugin", "checks_for"]
+
+# Each of their checks takes the class with its options filled in, as a `functools.partial`.
+_STANDALONE: dict[type, Sequence[Callable[[Any], None]]] = {
+    Reader: readers.CHECKS,
+    Convention: conventions.CHECKS,
+}
 
 
 @dataclass(frozen=True)
@@ -42,16 +49,15 @@ class Check:
 
 
 def checks_for(component: type, options: Mapping[str, Any] | None = None) -> list[Check]:
-    """The checks that apply to an encoder, fusion, head or reader class, built with `options`."""
-    if not (
-        isinstance(component, type) and issubclass(component, Encoder | Fusion | Head | Reader)
-    ):
-        raise ZooError(f"{component!r} is not a subclass of Encoder, Fusion, Head or Reader.")
+    """The checks that apply to a component's class, built with `options`."""
+    bases = (Encoder, Fusion, Head, *_STANDALONE)
+    if not (isinstance(component, type) and issubclass(component, bases)):
+        raise ZooError(f"{component!r} is not a subclass of {listing(b.__name__ for b in bases)}.")
     filled = fill_options(component, options or {}, component.__name__)
     functions: list[Callable[[Any], None]]
     subject: Callable[..., object]
-    if issubclass(component, Reader):
-        functions, subject = list(readers.CHECKS), partial(component, **filled)
+    if base := next((base for base in _STANDALONE if issubclass(component, base)), None):
+        functions, subject = list(_STANDALONE[base]), partial(component, **filled)
     else:
         functions = [check for check, kinds in parts.CHECKS if issubclass(component, kinds)]
         subject = partial(Subject, component, filled)

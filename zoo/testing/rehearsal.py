@@ -19,7 +19,7 @@ from zoo.nn import vectors
 from zoo.plugins import Component, Kind, hookimpl
 from zoo.plugins.catalog import Catalog, Plugin
 from zoo.tasks.predictions import read_scores
-from zoo.testing.subject import TEXTS, WIDTHS, example_target, require
+from zoo.testing.subject import TEXTS, WIDTHS, example_labels, require
 from zoo.training.folder import PREDICTIONS
 from zoo.training.run import train
 
@@ -70,18 +70,13 @@ def _modality(form: str, width: int, rng: np.random.Generator) -> Modality:
 
 def _data(form: str, head: type[Head] | None) -> Dataset:
     """`form` is that of the modality `text`, and the labels suit `head`."""
-    rng, target = np.random.default_rng(0), example_target(head.task if head else "regression")
+    rng, task = np.random.default_rng(0), head.task if head else "regression"
     modalities = {
         name: _modality(form if name == "text" else "sequence", width, rng)
         for name, width in list(WIDTHS.items())[:3]
     }
-    columns = {}
-    for name in target.names:
-        values = rng.random(len(_SPLIT))
-        columns[name] = values.round() if target.task == "multilabel" else values
-        if target.classes:
-            columns[name] = np.resize(target.classes, len(_SPLIT))
-    return Dataset(modalities, columns, [LabelSet(target.names, target.task)], split=_SPLIT)
+    target, columns = example_labels(task, len(_SPLIT))
+    return Dataset(modalities, columns, [LabelSet(target.names, task)], split=_SPLIT)
 
 
 def rehearse(part: Any, options: Mapping[str, Any]) -> None:

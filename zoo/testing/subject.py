@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from zoo.interfaces import Encoder, Fusion, Head, Part, Stream, Streams
-from zoo.tasks.target import Target, Task
+from zoo.io.arrays import Array
+from zoo.tasks import Target
 
 WIDTHS = {"text": 6, "audio": 4, "vision": 5, "pose": 3}
 LENGTHS = (7, 3, 5, 1, 6, 2, 7, 4)
@@ -23,10 +25,12 @@ def require(condition: object, problem: str) -> None:
         raise ConformanceError(problem)
 
 
-def example_target(task: Task) -> Target:
-    if task == "classification":
-        return Target(task, ("label",), ("a", "b", "c"))
-    return Target(task, ("label",) if task == "regression" else ("a", "b", "c"))
+def example_labels(task: str, count: int) -> tuple[Target, dict[str, Array]]:
+    """A target, and synthetic label columns for it."""
+    columns = Target.by_task[task].example(max(count, 3), np.random.default_rng(0))
+    return Target.of(task, tuple(columns)).fitted(columns), {
+        n: c[:count] for n, c in columns.items()
+    }
 
 
 class Subject:
@@ -48,7 +52,7 @@ class Subject:
             arguments: tuple[Any, ...] = (dict(self.widths),)
             self.takes = cls.takes
         elif issubclass(cls, Head):
-            arguments, self.takes = (WIDTHS["text"], example_target(cls.task)), "vectors"
+            arguments, self.takes = (WIDTHS["text"], example_labels(cls.task, 3)[0]), "vectors"
         else:
             arguments = (1 if self.tokens else WIDTHS["text"],)
             self.takes = "vectors" if cls.reads == ("vector",) else "sequences"
@@ -83,10 +87,7 @@ class Subject:
         return padded
 
     def labels(self, head: Head, count: int) -> Tensor:
-        if head.task == "classification":
-            return torch.arange(count) % head.target.outputs
-        labels = torch.rand(count, head.target.outputs)
-        return labels if head.task == "regression" else labels.round()
+        return torch.from_numpy(head.target.encode(example_labels(head.task, count)[1]))
 
     def run(self, streams: Streams) -> list[Tensor]:
         """Each sample's output, after checking its shape and that it is finite."""

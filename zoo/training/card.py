@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.errors import listing
-from zoo.metrics import DEFINITIONS, Scores
+from zoo.metrics import Scores
 from zoo.model.composed import Model
 from zoo.reports.tables import Table, markdown_text
 
@@ -28,7 +28,8 @@ def model_card(model: Model, metrics: Mapping[str, Scores], provenance: Mapping[
     ]
     keys = [key for key in metrics["valid"] if "." not in key]
     scores = [
-        [k, metrics["valid"][k], metrics["test"].get(k), DEFINITIONS.get(k, "")] for k in keys
+        [k, metrics["valid"][k], metrics["test"].get(k), target.definitions.get(k, "")]
+        for k in keys
     ]
     return "\n".join(
         [

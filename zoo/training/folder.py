@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from zoo.config import Config, as_in_format_1
-from zoo.data.loading import DataSource, data_options, keys_and_content
+from zoo.data.sources import DataSource, data_options, keys_and_content
 from zoo.errors import ZooError, listing
 from zoo.io import container
 from zoo.io.files import (
@@ -31,7 +31,7 @@ from zoo.io.files import (
 from zoo.io.yamlio import parse_yaml, read_yaml
 from zoo.model import checkpoint
 from zoo.model.composed import Model
-from zoo.model.experiment import fill_choice
+from zoo.model.parts import fill_choice
 from zoo.options import fill_options, validate
 from zoo.plugins.catalog import Catalog, default_catalog
 from zoo.training.card import model_card

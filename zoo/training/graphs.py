@@ -59,10 +59,8 @@ class Graphs:
     Any step that cannot be captured, or whose replay differs, ends all replaying for this run.
     """
 
-    def __init__(
-        self, scope: RunScope, state: Callable[[], Iterable[Tensor]], enabled: bool
-    ) -> None:
-        self.scope, self.state, self.enabled = scope, state, enabled
+    def __init__(self, scope: RunScope, state: Callable[[], Iterable[Tensor]]) -> None:
+        self.scope, self.state, self.enabled = scope, state, True
         self.refusal: str | None = None
         self.uses: Counter[Hashable] = Counter()
         self.captured: set[Hashable] = set()

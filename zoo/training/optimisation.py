@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, optim
 
 from zoo.config import TrainConfig
-from zoo.model.composed import Model
+from zoo.training.objective import Objective
 
 _OPTIMISERS: dict[str, Any] = {
     "adamw": partial(optim.AdamW, fused=True),
@@ -38,18 +38,19 @@ class Optimiser:
     """If `static`, the gradients and rates are tensors that never move, as a graph needs."""
 
     def __init__(
-        self, model: Model, settings: TrainConfig, steps_per_epoch: int, static: bool
+        self, objective: Objective, settings: TrainConfig, steps_per_epoch: int, static: bool
     ) -> None:
         self.settings, self.steps_per_epoch, self.static = settings, steps_per_epoch, static
-        on_gpu = static and model.device.type == "cuda"
+        device = objective.model.device
+        on_gpu = static and device.type == "cuda"
         by_rate: dict[float, list[Tensor]] = {}
         rates = {
             parameter: rate
-            for part in model.parts
+            for part in objective.parts
             for module, rate in part.learning_rates().items()
             for parameter in module.parameters()
         }
-        for parameter in model.parameters():
+        for parameter in objective.parameters():
             if parameter.requires_grad:
                 by_rate.setdefault(rates.get(parameter, settings.lr), []).append(parameter)
         groups: list[dict[str, Any]] = [
@@ -59,7 +60,7 @@ class Optimiser:
         self.parameters = [parameter for group in by_rate.values() for parameter in group]
         if static:
             for group in groups:
-                group["lr"] = torch.tensor(group["peak"], device=model.device)
+                group["lr"] = torch.tensor(group["peak"], device=device)
             for weight in self.parameters:
                 weight.grad = torch.zeros_like(weight)
         self.inner = _OPTIMISERS[settings.optimizer](

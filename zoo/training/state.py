@@ -10,7 +10,7 @@ from torch import Tensor
 
 from zoo.errors import ZooError
 from zoo.io import container
-from zoo.model import checkpoint
+from zoo.model.weights import as_arrays, on_host, read_tensors, write_tensors
 from zoo.training.loop import Record, Trainer
 
 KIND = "training state"
@@ -39,6 +39,17 @@ def _trusting(path: Path) -> Iterator[None]:
         ) from error
 
 
+def tensors_of(trainer: Trainer) -> dict[str, Tensor]:
+    """With its history, all that is needed to go on from here."""
+    best_is_current = trainer.history[-1]["stale"] == 0 and not trainer.settings.average
+    sections = {
+        "model": trainer.model.state_dict(),
+        "best": {} if best_is_current else trainer.best_weights,
+        "optimiser": trainer.optimiser.state(),
+    }
+    return {f"{name}/{k}": v for name, tensors in sections.items() for k, v in tensors.items()}
+
+
 def _require_fit(trainer: Trainer) -> None:
     """A fused optimiser trusts the shapes of its moments, and would write outside a short one."""
     for weight, moments in trainer.optimiser.inner.state.items():
@@ -56,26 +67,37 @@ class State:
     tensors: dict[str, Tensor]
     history: list[Record]
 
+    def _section(self, name: str) -> dict[str, Tensor]:
+        return {k.partition("/")[2]: v for k, v in self.tensors.items() if k.startswith(f"{name}/")}
+
     def restore(self, trainer: Trainer) -> None:
         with _trusting(self.path):
-            trainer.restore(self.tensors, self.history)
+            weights = self._section("model")
+            trainer.model.load_state_dict(weights)
+            trainer.optimiser.restore(self._section("optimiser"))
+            # A state of format 1 lacks the buffers that have been added since.
+            added = {
+                k: v.clone() for k, v in trainer.model.state_dict().items() if k not in weights
+            }
+            trainer.best_weights = added | (self._section("best") or weights)
+            trainer.history = self.history
             _require_fit(trainer)
             trainer.rank(trainer.best["valid"])
 
 
 def write_state(path: Path, trainer: Trainer) -> None:
-    arrays, history = checkpoint.to_arrays(trainer.state()), trainer.history
-    facts = {"history": history, "checksum": container.checksum(arrays, history)}
-    container.write(path, KIND, arrays, facts)
+    tensors, history = on_host(tensors_of(trainer)), trainer.history
+    facts = {"history": history, "checksum": container.checksum(as_arrays(tensors), history)}
+    write_tensors(path, KIND, tensors, facts)
 
 
 def read_state(path: Path) -> State:
     with _trusting(path):
-        facts, arrays = container.read_facts(path, KIND), container.map_arrays(path)
+        facts, tensors = container.read_facts(path, KIND), read_tensors(path)
         history = facts["history"]
         unchecked = facts["format_version"] == 1 and "checksum" not in facts
-        if not unchecked and facts["checksum"] != container.checksum(arrays, history):
+        if not unchecked and facts["checksum"] != container.checksum(as_arrays(tensors), history):
             raise ValueError("it does not match its checksum")
         if TypeAdapter(list[_Epoch]).validate_python(history)[0].stale:
             raise ValueError("its history has no best epoch")
-        return State(path, checkpoint.to_tensors(arrays), history)
+        return State(path, tensors, history)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import torch
 from torch import distributed, nn
@@ -43,6 +43,10 @@ class World:
         if self.size > 1:
             distributed.broadcast_object_list(values)
         return values[0]
+
+    def from_leader(self, value: T | None) -> T:
+        """A value that only the leader has."""
+        return cast(T, self.agree(value))
 
     def share_buffers(self, model: nn.Module) -> None:
         for buffer in model.buffers() if self.size > 1 else ():

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data import Array, LabelSet, as_strings
+from zoo.data import Array, LabelSet, as_strings, is_one_hot
 from zoo.errors import ZooError
 
 EMOTIONS = ("happy", "sad", "anger", "surprise", "disgust", "fear")
@@ -79,12 +79,6 @@ def unnamed(values: Array, names: Sequence[str] = ()) -> Labels:
     names = tuple(names) or (tuple(map(str, range(count))) if count > 1 else ("label",))
     task = "classification" if count > 1 and is_one_hot(values) else None
     return Labels(dict(zip(names, values.T, strict=True)), [LabelSet(names, task)])  # type: ignore[arg-type]
-
-
-def is_one_hot(values: Array) -> bool:
-    """Of the rows that have labels."""
-    known = values[~np.isnan(values).all(axis=-1)]
-    return bool(len(known) and np.isin(known, (0, 1)).all() and (known.sum(axis=-1) == 1).all())
 
 
 def by_width(values: Array, reading: Reading, emotions: Sequence[str] = EMOTIONS) -> Labels:

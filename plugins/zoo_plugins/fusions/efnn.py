@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from zoo import nn as blocks
 from zoo.interfaces import Fusion, Stream, Streams
 from zoo.options import InputRate, Width
+from zoo_plugins.fusions import quantum
 
 # Steps this close to the peak count as tied, so that rounding cannot move a repeated frame's phase.
 _TIE = 1e-5
@@ -77,17 +78,17 @@ class EFNN(Fusion):
         activity = activity.relu() * stream.mask()
         peak = activity.amax(dim=1)
         if self.phases is not None:
-            return blocks.polar(blocks.unit(peak), self.phases[number])
+            return quantum.polar(blocks.unit(peak), self.phases[number])
         earliest = (activity >= peak[:, None] - _TIE).to(peak.dtype).argmax(dim=1)
         index = torch.arange(self.dimension, device=peak.device, dtype=peak.dtype)
-        return blocks.polar(blocks.unit(peak), earliest * 10_000 ** (-index / self.dimension))
+        return quantum.polar(blocks.unit(peak), earliest * 10_000 ** (-index / self.dimension))
 
     def joint_states(self, streams: Streams) -> Tensor:
         """[B, T_m, D_m] each → ψ [B, pairs or 1, 2·size]; zeros for a pair with an absent member"""
         states = {name: self._prepare(m, s) for m, (name, s) in enumerate(streams.items())}
         if self.joint == "tensor":
-            factors = [blocks.or_ground_state(states[m], s.present()) for m, s in streams.items()]
-            return blocks.complex_outer_product(factors).unsqueeze(1)
+            factors = [quantum.or_ground_state(states[m], s.present()) for m, s in streams.items()]
+            return quantum.complex_outer_product(factors).unsqueeze(1)
         if self.entangler is None:
             halves = torch.cat([state.unflatten(1, (2, -1)) for state in states.values()], dim=2)
             return blocks.unit(halves.flatten(1)).unsqueeze(1)
@@ -95,7 +96,7 @@ class EFNN(Fusion):
             torch.stack([states[pair[side]] for pair in self.pairs], dim=1).flatten(0, 1)
             for side in (0, 1)
         ]
-        product = blocks.complex_outer_product(sides).unflatten(0, (-1, len(self.pairs)))
+        product = quantum.complex_outer_product(sides).unflatten(0, (-1, len(self.pairs)))
         (real, imaginary), (w_real, w_imaginary) = product.chunk(2, dim=2), self.entangler.chunk(2)
         weighted = [
             w_real * real - w_imaginary * imaginary,
@@ -109,7 +110,7 @@ class EFNN(Fusion):
         if self.filters:
             responses: Tensor = self.filters(psi).relu() * (psi != 0).any(dim=2, keepdim=True)
             return responses.amax(dim=1)
-        return blocks.born_probabilities(psi, self.observables).amax(dim=1) * int(self.size)
+        return quantum.born_probabilities(psi, self.observables).amax(dim=1) * int(self.size)
 
     def diagnostics(self, streams: Streams) -> dict[str, Tensor]:
         """The Von Neumann entropy of each pair's state, between 0 and log D."""

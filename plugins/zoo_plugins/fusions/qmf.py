@@ -10,6 +10,7 @@ from zoo import nn as blocks
 from zoo.errors import unknown
 from zoo.interfaces import Fusion, Stream, Streams
 from zoo.options import InputRate, Rate, Width
+from zoo_plugins.fusions import quantum
 
 
 def _best_window(probabilities: Tensor, weights: Tensor, real: Tensor, size: int) -> Tensor:
@@ -90,12 +91,12 @@ class QMF(Fusion):
             self.amplitudes, phases, streams.items(), strict=True
         ):
             amplitude, present = network(inputs[name]), stream.present().unsqueeze(2)
-            state = blocks.polar(blocks.unit(amplitude), phase)
-            factors.append(blocks.or_ground_state(state, present).flatten(0, 1))
+            state = quantum.polar(blocks.unit(amplitude), phase)
+            factors.append(quantum.or_ground_state(state, present).flatten(0, 1))
             norms.append(torch.linalg.vector_norm(amplitude, dim=2, keepdim=True) * present)
         weights = torch.cat(norms, dim=2) @ self.importance.softmax(dim=0)[:, None]
-        probabilities = blocks.born_probabilities(
-            blocks.complex_outer_product(factors), self.observables
+        probabilities = quantum.born_probabilities(
+            quantum.complex_outer_product(factors), self.observables
         )
         probabilities = probabilities.unflatten(0, weights.shape[:2])
         real = Stream(weights, blocks.common_lengths(streams)).mask()

@@ -40,6 +40,7 @@ def new_plugin(name: PathLike, kind: str = "fusion") -> Path:
             "encoder": f"zoo train lmf --encoder text={name}",
             "fusion": f"zoo train --fusion {name}",
             "head": f"zoo train lmf --head {name}",
+            "convention": f"zoo train lmf --set data.metrics={name}",
             "dataset": "zoo data info FILE",
         }[kind],
     }

@@ -1,0 +1,9 @@
+from zoo.data import Array
+from zoo.metrics import Convention, Scores, accuracy, errors
+
+
+class Traits(Convention):
+    """POM: accuracy compares the rounded values, unclipped."""
+
+    def score(self, y: Array, p: Array) -> Scores:
+        return errors(y, p) | {"accuracy": accuracy(y.round(), p.round())}

@@ -1,0 +1,85 @@
+"""The parts of a model that its config leaves open, chosen for the data."""
+
+from collections.abc import Mapping
+
+from zoo.config import Choice, ModelConfig
+from zoo.config.layering import as_choice, merge
+from zoo.data.dataset import Dataset
+from zoo.errors import unknown
+from zoo.model.budget import Budget
+from zoo.model.parts import build_part, fill_choice, seeded
+from zoo.plugins.catalog import Catalog
+from zoo.tasks import Target
+
+
+def _fill_encoders(model: ModelConfig, dataset: Dataset, catalog: Catalog) -> dict[str, Choice]:
+    standard = catalog.default("encoders")
+    for key in model.default_encoders:
+        if key.partition("/")[0] not in standard:
+            raise unknown("kind of input in model.default_encoders:", key, standard)
+    encoders = {}
+    for name, modality in dataset.modalities.items():
+        choice: Choice = {}
+        for layer in (standard, model.default_encoders):
+            for key in (modality.kind, f"{modality.kind}/{name}"):
+                choice = merge(choice, as_choice(layer.get(key)))
+        choice = merge(choice, model.encoders.get(name, {}))
+        encoders[name] = fill_choice("encoder", choice, f"model.encoders.{name}", catalog)
+    return encoders
+
+
+def _check_modality_names(model: ModelConfig, known: list[str]) -> None:
+    pool, anchor = model.adapter.pool, model.adapter.anchor
+    mentions = {
+        "encoders": list(model.encoders),
+        "adapter.pool": list(pool) if isinstance(pool, dict) else [],
+        "adapter.anchor": [anchor] if anchor else [],
+    }
+    for where, names in mentions.items():
+        for name in names:
+            if name not in known:
+                raise unknown(f"modality in model.{where}:", name, known)
+
+
+def _anchor(model: ModelConfig, dataset: Dataset, aligns: bool, catalog: Catalog) -> str:
+    """`text`, or else the first sequence whose encoder keeps its steps."""
+    if model.adapter.anchor in dataset.modalities:
+        return str(model.adapter.anchor)
+
+    def keeps_steps(name: str) -> bool:
+        choice, modality = model.encoders[name], dataset.modalities[name]
+        encoder = catalog.load("encoder", choice["name"])
+        if modality.kind in encoder.reads and (modality.numeric or aligns):  # options may decide
+            with seeded(0), Budget.for_training():
+                encoder = build_part("encoder", choice, (modality.width,), catalog)
+        return not encoder.pools
+
+    sequences = [name for name, m in dataset.modalities.items() if m.kind != "vector"]
+    candidates = sorted(sequences, key=lambda name: name != "text")
+    return next(filter(keeps_steps, candidates), next(iter(dataset.modalities)))
+
+
+def fill_model(
+    model: ModelConfig, dataset: Dataset, target: Target, catalog: Catalog
+) -> ModelConfig:
+    """With every part named, and every option written out."""
+    _check_modality_names(model, list({**dataset.whole.modalities, **dataset.modalities}))
+    head = merge(as_choice(catalog.default("heads")[target.task]), model.head)
+    parts = {
+        "encoders": _fill_encoders(model, dataset, catalog),
+        "default_encoders": {},
+        "fusion": fill_choice("fusion", model.fusion, "model.fusion", catalog),
+        "head": fill_choice("head", head, "model.head", catalog),
+    }
+    model = model.model_copy(update=parts)
+    aligns = catalog.load("fusion", model.fusion["name"]).takes == "aligned"
+    adapter = model.adapter.model_copy(update={"anchor": _anchor(model, dataset, aligns, catalog)})
+    return model.model_copy(update={"adapter": adapter})
+
+
+def training_advice(model: ModelConfig, catalog: Catalog) -> Mapping[str, object]:
+    """The keys of `train` that a filled model's encoders ask for."""
+    advice: dict[str, object] = {}
+    for choice in model.encoders.values():
+        advice |= catalog.load("encoder", choice["name"]).training_defaults(choice)
+    return advice

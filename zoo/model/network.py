@@ -1,0 +1,89 @@
+"""The modules of a model, from raw values to the head's outputs."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+
+import torch
+from torch import Tensor, nn
+
+from zoo.config import AdapterConfig
+from zoo.data.schema import Input
+from zoo.interfaces import Encoder, Fusion, Head, Part, Stream, Streams
+from zoo.model.adapter import Adapter
+from zoo.model.normalisation import Normaliser
+from zoo.nn.precision import without_denormals, without_tf32
+
+
+class Network(nn.Module):
+    """normaliser → encoder, for each modality; then adapter → fusion → head"""
+
+    def __init__(
+        self,
+        inputs: Mapping[str, Input],
+        encoders: Mapping[str, Encoder],
+        adapter: AdapterConfig,
+        fusion: Fusion,
+        head: Head,
+    ) -> None:
+        super().__init__()
+        self.inputs = dict(inputs)
+        # Lists rather than dicts of modules, so that a modality may have any name.
+        self.normalisers = nn.ModuleList(
+            Normaliser(spec.width) if spec.numeric else nn.Identity() for spec in inputs.values()
+        )
+        self.encoders = nn.ModuleList(encoders.values())
+        self.encoder_of = dict(encoders)
+        self.adapter = Adapter(fusion.takes, adapter, encoders, anchor := str(adapter.anchor))
+        self.fusion, self.head = fusion, head
+        split_words = inputs[anchor].kind == "raw_text" and encoders[anchor].splits_words
+        aligns = fusion.takes == "aligned" and adapter.words and not encoders[anchor].pools
+        self.worded = anchor if split_words and aligns and len(inputs) > 1 else None
+        """The text whose steps end in two more values: their word's number, and the count."""
+
+    @property
+    def named_parts(self) -> dict[str, Part]:
+        encoders = {f"encoders.{name}": encoder for name, encoder in self.encoder_of.items()}
+        return {**encoders, "fusion": self.fusion, "head": self.head}
+
+    @property
+    def parts(self) -> list[Part]:
+        return list(self.named_parts.values())
+
+    @property
+    def normaliser_of(self) -> dict[str, Normaliser]:
+        pairs = zip(self.inputs, self.normalisers, strict=True)
+        return {name: module for name, module in pairs if isinstance(module, Normaliser)}
+
+    @property
+    def device(self) -> torch.device:
+        return next(chain(self.parameters(), self.buffers())).device
+
+    def encode(self, streams: Streams, aligned_steps: int | None = None) -> dict[str, Stream]:
+        """Raw values [B, T_m, D_m] each → the fusion's inputs"""
+        streams, words = dict(streams), None
+        if name := self.worded:
+            values, lengths = streams[name]
+            streams[name], words = Stream(values[:, :, :-2], lengths), values[:, :, -2:].long()
+        stages = zip(self.inputs, self.normalisers, self.encoders, strict=True)
+        encoded = {name: encoder(normalise(streams[name])) for name, normalise, encoder in stages}
+        adapted: dict[str, Stream] = self.adapter(encoded, aligned_steps, words)
+        return adapted
+
+    def forward(self, streams: Streams, aligned_steps: int | None = None) -> Tensor:
+        """Raw values [B, T_m, D_m] each → the head's outputs [B, ...]
+
+        `aligned_steps` optionally bounds the aligned length, which saves work on long inputs.
+        """
+        outputs: Tensor = self.head(self.fusion(self.encode(streams, aligned_steps)))
+        return outputs
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        was_training = self.training
+        try:
+            with torch.no_grad(), without_denormals(), without_tf32():
+                self.eval()
+                yield
+        finally:
+            self.train(was_training)

@@ -1,0 +1,53 @@
+"""From a choice in a config to a validated and built part."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from zoo.config import Choice
+from zoo.errors import ZooError, listing
+from zoo.interfaces import Encoder, Fusion, Head, Part
+from zoo.options import fill_options
+from zoo.plugins import Kind
+from zoo.plugins.catalog import Catalog
+
+INTERFACES: dict[str, type[Part]] = {"encoder": Encoder, "fusion": Fusion, "head": Head}
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch for a block, and leave the caller's random state as it was."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def build_part(kind: Kind, choice: Choice, arguments: tuple[Any, ...], catalog: Catalog) -> Any:
+    options = dict(choice)
+    name = options.pop("name")
+    part = catalog.load(kind, name)
+    if not (isinstance(part, type) and issubclass(part, INTERFACES[kind])):
+        raise ZooError(f"The {kind} {name!r} must subclass zoo.interfaces.{kind.title()}.")
+    if issubclass(part, Fusion) and len(arguments[0]) < part.min_modalities:
+        raise ZooError(
+            f"The fusion {name!r} needs at least {part.min_modalities} modalities, but has "
+            f"{listing(arguments[0])}. See `zoo list fusions` for one that takes a single modality."
+        )
+    try:
+        return part(*arguments, **fill_options(part, options, f"the {kind} {name}"))
+    except MemoryError as error:
+        raise ZooError(f"The {kind} {name!r} is too large: {error}. {part.if_too_large}") from error
+    except (TypeError, ValueError, LookupError, AttributeError, RuntimeError) as error:
+        raise ZooError(
+            f"The {kind} {name!r} of the package {catalog.provider(kind, name).package} failed as "
+            f"it was built ({type(error).__name__}: {error}). ZOO_TRACEBACK=1 shows where."
+        ) from error
+
+
+def fill_choice(kind: Kind, choice: Choice, where: str, catalog: Catalog) -> Choice:
+    options = dict(choice)
+    if not isinstance(name := options.pop("name", None), str):
+        raise ZooError(f"{where} needs a name, one of: {listing(catalog.names(kind))}.")
+    return {"name": name, **fill_options(catalog.load(kind, name), options, where)}
