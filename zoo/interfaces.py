@@ -1,10 +1,14 @@
-"""The three kinds of part that a model is made of. Data sets implement `zoo.data.Reader`.
+"""What a plugin implements: the parts of a model, training methods, and loggers.
 
-The composer passes a constructor's positional parameters; its keyword-only ones are its options.
+Data sets implement `zoo.data.Reader`, and benchmarks' scores `zoo.metrics.Convention`. zoo passes a
+constructor's positional parameters; its keyword-only ones are its options.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
@@ -21,11 +25,17 @@ __all__ = [
     "Encoder",
     "Fusion",
     "Head",
+    "Logger",
+    "Method",
     "Part",
+    "RunInfo",
+    "Setup",
+    "Step",
     "Stream",
     "Streams",
     "Takes",
     "Target",
+    "Wiring",
 ]
 
 Takes = Literal["vectors", "aligned", "sequences"]
@@ -65,15 +75,55 @@ class Stream(NamedTuple):
 Streams = Mapping[str, Stream]
 
 
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One forward pass over B training samples."""
+
+    labels: Tensor
+    """Class numbers [B], or else floats [B, K]."""
+
+    rows: Tensor
+    """[B]: each sample's number among the training rows, which is the same in every epoch."""
+
+    epoch: int
+    """Counted from 0."""
+
+    encoded: Streams
+    """What the encoders gave."""
+
+    fused: Tensor
+    """[B, the fusion's `out_width`]"""
+
+    outputs: Tensor
+    """What the head gave."""
+
+    pool: Callable[[Streams], dict[str, Tensor]]
+
+    @cached_property
+    def vectors(self) -> dict[str, Tensor]:
+        """[B, D_m] each: `encoded`, pooled as for a fusion of vectors, and zero where absent."""
+        return self.pool(self.encoded)
+
+
 class Part(nn.Module, ABC):
+    plugin_kind: ClassVar[str]
+
     if_too_large: ClassVar[str] = "Lower its widths."
     """Advice for the message that refuses a model too large for memory."""
 
     capturable: ClassVar[bool] = True
     """False for a part that no CUDA graph can hold, so that its runs are eager without a word."""
 
+    distributable: ClassVar[bool] = True
+    """False for a part that goes wrong if each process sees only a share of every batch."""
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        """Named scalars, already weighted, to add to the head's loss. Each is in the history."""
+        loss = self.auxiliary_loss()
+        return {} if loss is None else {"auxiliary": loss}
+
     def auxiliary_loss(self) -> Tensor | None:
-        """A scalar from the latest `forward`, to add to the head's loss in training."""
+        """The short form of `losses`, for one scalar from the latest `forward`."""
         return None
 
     def learning_rates(self) -> dict[nn.Module, float]:
@@ -88,6 +138,8 @@ class Part(nn.Module, ABC):
 
 class Encoder(Part):
     """Built as `Encoder(width, **options)`. Its output is never longer than its input."""
+
+    plugin_kind = "encoder"
 
     out_width: int
 
@@ -137,8 +189,25 @@ class Compressed(NamedTuple):
     facts: Mapping[str, Any]
 
 
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    """The rest of the model. Keep it in a plain attribute, so that no weight is saved twice."""
+
+    encoders: Mapping[str, Encoder]
+    target: Target
+
+    new_head: Callable[[int], "Head"]
+    """Makes another head like the model's, for features of a given width."""
+
+    @property
+    def widths(self) -> dict[str, int]:
+        return {name: encoder.out_width for name, encoder in self.encoders.items()}
+
+
 class Fusion(Part):
     """Built as `Fusion(widths, **options)`, where `widths` maps each modality to its width."""
+
+    plugin_kind = "fusion"
 
     out_width: int
 
@@ -154,6 +223,10 @@ class Fusion(Part):
     @abstractmethod
     def forward(self, streams: Streams) -> Tensor:
         """{name: [B, T, widths[name]]}, in the order of `widths` → [B, out_width]"""
+
+    def connect(self, wiring: Wiring) -> None:
+        """Called once after it is built, for a fusion that works inside an encoder or needs
+        heads of its own. It may still add modules, and set `out_width`."""
 
     def refit(self, batches: Iterable[Streams]) -> None:
         """Update buffers in place before each epoch. `batches` lazily yields this fusion's
@@ -181,6 +254,8 @@ class Head(Part):
     Labels are class numbers [B] for classification, and otherwise floats [B, K].
     """
 
+    plugin_kind = "head"
+
     task: ClassVar[Task]
 
     monitor: ClassVar[str] = "loss"
@@ -206,6 +281,10 @@ class Head(Part):
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """The mean over the batch, as a scalar."""
 
+    def terms(self, outputs: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """`loss`, in the parts that the history shows."""
+        return {"head": self.loss(outputs, labels)}
+
     def predict(self, outputs: Tensor) -> Tensor:
         """outputs → values or probabilities [B, target.outputs]. By default, from logits."""
         predictions: Tensor = self.target.activate(outputs)
@@ -217,3 +296,76 @@ class Head(Part):
     def metrics(self, predictions: Array, labels: Array) -> Scores:
         """Score a whole split."""
         return self.target.score(labels, predictions)
+
+
+@dataclass(frozen=True, eq=False)
+class Setup(Wiring):
+    """The model that a method trains, and its training labels, on the model's device."""
+
+    fusion: Fusion
+    head: Head
+
+    labels: Tensor
+    """Of all N training rows, in the order of `Step.rows`."""
+
+    modality_labels: Mapping[str, Tensor]
+    """The same, for each modality that the data labels by itself, as in `sentiment_audio`."""
+
+
+class Method(Part):
+    """A way of training that composes with any fusion. Built as `Method(setup, **options)`.
+
+    Its parameters are trained with the model's. They and its buffers are kept for resuming, but
+    are no part of the saved model. It adds to the loss through `losses`.
+    """
+
+    plugin_kind = "method"
+    capturable = False
+
+    tasks: ClassVar[tuple[str, ...]] = ("regression", "classification", "multilabel", "joint")
+    """The tasks that it suits. `joint` is several at once."""
+
+    min_modalities: ClassVar[int] = 1
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self.setup = setup
+
+    def before_epoch(self, epoch: int, steps: Iterator[Step]) -> None:
+        """`steps` lazily passes over the training rows once, in shuffled batches, in evaluation
+        mode and without gradients for the model."""
+
+    def after_backward(self) -> None:
+        """The gradients of an update are whole, and not yet clipped."""
+
+    def after_step(self) -> None:
+        """The weights have just been updated."""
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """`config` and `provenance` are as in the run's files. `history` holds the records of the
+    epochs before it was resumed. `study` is the folder of any study that it belongs to."""
+
+    folder: Path
+    config: Mapping[str, Any]
+    provenance: Mapping[str, Any]
+    history: Sequence[Mapping[str, Any]] = ()
+    study: Path | None = None
+
+
+class Logger(ABC):
+    """Passes a run's course on to a tracker. Built as `Logger(**options)`, once for each run."""
+
+    plugin_kind: ClassVar[str] = "logger"
+
+    @abstractmethod
+    def start(self, run: RunInfo) -> None: ...
+
+    @abstractmethod
+    def epoch(self, record: Mapping[str, Any]) -> None:
+        """One entry of `history.json`."""
+
+    @abstractmethod
+    def end(self, metrics: Mapping[str, Scores] | None) -> None:
+        """What `metrics.json` holds, or None if the run has failed or was stopped."""

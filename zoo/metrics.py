@@ -29,6 +29,8 @@ DEFINITIONS = {
 class Convention(ABC):
     """A benchmark's own way of scoring, chosen by a reader or by `data.metrics`."""
 
+    plugin_kind: ClassVar[str] = "convention"
+
     task: ClassVar[Task] = "regression"
     """`regression` or `multilabel`."""
 

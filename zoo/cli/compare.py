@@ -30,6 +30,8 @@ def compare(
     head: flags.HeadName = None,
     epochs: flags.Epochs = None,
     settings: flags.Settings = None,
+    method: flags.Methods = None,
+    log: flags.Loggers = None,
     device: flags.Device = None,
     workers: flags.Workers = None,
     ray: flags.Ray = None,
@@ -50,6 +52,8 @@ def compare(
             baselines=baselines,
             head=head,
             epochs=epochs,
+            methods=method or None,
+            log=log or None,
             device=device,
             overrides=flags.assignments("--set", settings),
             output=output,
@@ -57,14 +61,15 @@ def compare(
             ray=ray,
             progress=progress,
         )
-    from zoo.studies.report import cost_table, method, score_table
+    from zoo.studies.report import cost_table, score_table
+    from zoo.studies.report import method as how_it_was_scored
 
     results = comparison.results
     tables = [
         table("", t.headers, t.rows)
         for t in (score_table(results, beside=0, costs=False), cost_table(results))
     ]
-    lines = [plain(results["verdict"], "bold"), plain(method(results))]
+    lines = [plain(results["verdict"], "bold"), plain(how_it_was_scored(results))]
     lines += [plain(f"Note: {note}", "yellow") for note in results["notes"]]
     lines.append(plain(f"All metrics and plots: {comparison.folder / 'report.html'}"))
     facts = {"folder": str(comparison.folder), "executed": comparison.executed, **results}

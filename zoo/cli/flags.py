@@ -71,6 +71,16 @@ Encoders = Annotated[
     list[str] | None,
     typer.Option("--encoder", metavar="MODALITY=E", help="One modality's encoder; repeatable."),
 ]
+Methods = Annotated[
+    list[str] | None,
+    typer.Option("--method", help="A training method; repeatable.", autocompletion=names("method")),
+]
+Loggers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--log", help="A tracker to report to; repeatable.", autocompletion=names("logger")
+    ),
+]
 Data = Annotated[str, typer.Option("--data", help=_DATA_HELP)]
 OptionalData = Annotated[str | None, typer.Option("--data", help=_DATA_HELP)]
 DataArgument = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP)]

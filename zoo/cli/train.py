@@ -54,6 +54,8 @@ def train(
         int | None, typer.Option(help="Seed of the weights and the batch order.")
     ] = None,
     epochs: flags.Epochs = None,
+    method: flags.Methods = None,
+    log: flags.Loggers = None,
     device: flags.Device = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue an interrupted run.")] = False,
     output: Annotated[
@@ -72,6 +74,8 @@ def train(
             data=data,
             seed=seed,
             epochs=epochs,
+            methods=method or None,
+            log=log or None,
             device=device,
             overrides=flags.assignments("--set", settings),
             output=output,

@@ -38,6 +38,33 @@ def _lower(value: object) -> object:
 Word = Annotated[str, BeforeValidator(_lower)]
 
 
+def as_chosen(value: object) -> object:
+    """`a`, `a,b` and `[a, {name: b, k: 1}]` are short for `{a: {}, b: {k: 1}}`."""
+    items = _as_names(value) if isinstance(value, str) else value
+    if isinstance(items, dict) and isinstance(items.get("name"), str):
+        items = [items]
+    if isinstance(items, list | tuple):
+        choices = [{"name": item} if isinstance(item, str) else item for item in items]
+        if all(
+            isinstance(choice, dict) and isinstance(choice.get("name"), str) for choice in choices
+        ):
+            return {c["name"]: {k: v for k, v in c.items() if k != "name"} for c in choices}
+    if isinstance(items, dict):
+        return {name: {} if own is None or own is True else own for name, own in items.items()}
+    return {} if value is None else value
+
+
+def _switched_on(value: object) -> object:
+    chosen = as_chosen(value)
+    return (
+        {k: v for k, v in chosen.items() if v is not False} if isinstance(chosen, dict) else chosen
+    )
+
+
+Chosen = Annotated[dict[str, dict[str, Any]], BeforeValidator(_switched_on)]
+"""Any number of components' options, by name. `false` switches off one of an earlier layer."""
+
+
 class AdapterConfig(Schema):
     pool: Literal["auto"] | Pooling | dict[str, Pooling] = Field(
         default="auto",
@@ -165,6 +192,10 @@ class TrainConfig(Schema):
     drop_modalities: Rate = Field(
         default=0.0, description="chance that a training sample loses each of its modalities"
     )
+    methods: Chosen = Field(
+        default={}, description="training methods: their names, or their options by name"
+    )
+    log: Chosen = Field(default={}, description="loggers, in the same form")
     graphs: bool = Field(default=False, description="on a GPU, replay the steps as CUDA graphs")
     device: str = Field(
         default="auto", description="`auto` takes CUDA if there is one, else the CPU"
@@ -175,6 +206,13 @@ class Config(Schema):
     model: ModelConfig = ModelConfig()
     data: DataConfig = DataConfig()
     train: TrainConfig = TrainConfig()
+
+    @property
+    def components(self) -> list[tuple[Kind, str]]:
+        """The kind and name of all that decides a filled config's result, but for the reader."""
+        used = self.model.components
+        used += [("method", name) for name in self.train.methods]
+        return [*used, ("convention", self.data.metrics)] if self.data.metrics else used
 
 
 FORMAT_1_SETTINGS = {

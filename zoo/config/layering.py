@@ -7,7 +7,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from zoo.config import Config, DataConfig, ModelConfig, TrainConfig
+from zoo.config import Config, DataConfig, ModelConfig, TrainConfig, as_chosen
 from zoo.errors import ZooError, listing, unknown
 from zoo.io.files import PathLike
 from zoo.io.yamlio import MAX_DEPTH, read_yaml
@@ -54,6 +54,11 @@ def expand(layer: Mapping[str, Any]) -> Layer:
             layer[name] = _plain_keys(layer[name], section.model_fields)
     if isinstance(layer.get("data"), str | os.PathLike):
         layer["data"] = {"source": os.fspath(layer["data"])}
+    for key in ("methods", "log") if isinstance(layer.get("train"), Mapping) else ():
+        if layer["train"].get(
+            key
+        ):  # these add to an earlier layer's, and an empty list clears them
+            layer["train"][key] = as_chosen(layer["train"][key])
     if isinstance(layer.get("model"), Mapping):
         model = layer["model"] = {k: v for k, v in layer["model"].items() if v is not None}
         for key, value in model.items():

@@ -96,6 +96,8 @@ class Source:
 class Reader(ABC):
     """Recognises a source by its content and reads it. Built as `Reader(**options)`."""
 
+    plugin_kind: ClassVar[str] = "dataset"
+
     slow: ClassVar[bool] = False
     """Whether the result is worth caching on disk."""
 

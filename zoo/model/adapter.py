@@ -22,15 +22,17 @@ class Adapter(nn.Module):
         elif config.pool != "auto":
             self.pooling = dict.fromkeys(encoders, config.pool)
 
+    def pooled(self, streams: Streams) -> dict[str, Tensor]:
+        """[B, T_m, D_m] each → [B, D_m] each"""
+        return {name: pool(stream, self.pooling[name]) for name, stream in streams.items()}
+
     def forward(
         self, streams: Streams, aligned_steps: int | None = None, words: Tensor | None = None
     ) -> dict[str, Stream]:
         """[B, T_m, D_m] each → one step each, one T for all, or unchanged; zeros where absent"""
         if self.takes == "vectors":
-            return {
-                name: Stream(pool(stream, self.pooling[name])[:, None], stream.lengths.clamp(max=1))
-                for name, stream in streams.items()
-            }
+            pooled = self.pooled(streams).items()
+            return {n: Stream(z[:, None], streams[n].lengths.clamp(max=1)) for n, z in pooled}
         if self.takes == "aligned":
             streams = align(streams, self.anchor, self.resampling, aligned_steps, words)
         return {name: Stream(s.zero_padded(), s.lengths) for name, s in streams.items()}

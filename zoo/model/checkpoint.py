@@ -67,6 +67,7 @@ def save(model: Model, path: PathLike, *, force: bool = False) -> None:
         arrays["assets"] = np.frombuffer(json.dumps(assets).encode(), dtype=np.uint8)
     tensors = on_host(model.state_dict()) | {k: torch.tensor(v) for k, v in arrays.items()}
     config = model.config.model_dump(mode="json")
+    config["train"]["log"] = {}  # nor where it was tracked
     if source := config["data"]["source"]:
         config["data"]["source"] = Path(source).name  # a shipped file tells no folder names
     facts = {

@@ -1,6 +1,7 @@
 """Building a model from its config, with every width inferred."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,11 +12,11 @@ from zoo.data.schema import DataSchema
 from zoo.data.seen import Seen
 from zoo.data.sources import DataSource
 from zoo.errors import ZooError
-from zoo.interfaces import Encoder
+from zoo.interfaces import Encoder, Head, Wiring
 from zoo.model.budget import Budget
 from zoo.model.composed import Model
 from zoo.model.experiment import Experiment, prepare
-from zoo.model.parts import build_part, seeded
+from zoo.model.parts import build_head, build_part, seeded
 from zoo.nn.precision import without_denormals
 from zoo.plugins import Kind
 from zoo.plugins.catalog import Catalog, default_catalog
@@ -49,8 +50,17 @@ def assemble(
             encoders[name] = part("encoder", f"encoders.{name}", choice, spec.width)
         widths = {name: encoder.out_width for name, encoder in encoders.items()}
         fusion = part("fusion", "fusion", config.model.fusion, widths)
-        head = part("head", "head", config.model.head, fusion.out_width, target)
+        new_head = partial(build_head, config.model, target=target, catalog=catalog)
+        fusion.connect(Wiring(encoders, target, new_head))
+        saved = [assets["head"]] if "head" in assets else []
+        head = build_head(config.model, fusion.out_width, target, catalog, *saved)
         return Model(config, schema, encoders, fusion, head, catalog)
+
+
+def _heads_in(module: torch.nn.Module) -> Iterator[Head]:
+    """The model's head, and any that its fusion has made."""
+    for child in module.children():
+        yield from [child] if isinstance(child, Head) else _heads_in(child)
 
 
 def build(experiment: Experiment) -> Model:
@@ -62,7 +72,8 @@ def build(experiment: Experiment) -> Model:
     for name, normaliser in model.normaliser_of.items():
         normaliser.fit(dataset.modalities[name], experiment.rows["train"], bounded)
     with torch.no_grad():
-        model.head.prepare(torch.from_numpy(experiment.labels("train")))
+        for head in _heads_in(model):
+            head.prepare(torch.from_numpy(experiment.labels("train")))
     model.seen = Seen.of(dataset, experiment.split)
     return model
 

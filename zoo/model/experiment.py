@@ -21,7 +21,7 @@ from zoo.errors import warn
 from zoo.interfaces import Head
 from zoo.io.arrays import Array
 from zoo.model.defaults import fill_model, training_advice
-from zoo.model.parts import fill_choice
+from zoo.model.parts import fill_choice, fill_chosen
 from zoo.model.targets import find_target
 from zoo.plugins.catalog import Catalog
 from zoo.tasks import Target
@@ -137,11 +137,13 @@ def prepare(
     parts = fill_model(asked.model, dataset, target, catalog)
     train = layers.config({"train": training_advice(parts, catalog)}).train
     monitor = train.monitor or _monitor(catalog.load("head", parts.head["name"]), target)
+    methods = fill_chosen("method", train.methods, "train.methods", catalog)
+    log = fill_chosen("logger", train.log, "train.log", catalog)
     chosen = {"modalities": list(dataset.modalities), "targets": list(target.names)}
     config = Config(
         model=parts,
         data=data_config.model_copy(update=chosen | {"metrics": target.metrics}),
-        train=train.model_copy(update={"monitor": monitor}),
+        train=train.model_copy(update={"monitor": monitor, "methods": methods, "log": log}),
     )
     experiment = Experiment(config, dataset, target, split, catalog)
     _report(experiment, gone, leaks)

@@ -59,16 +59,19 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(chain(self.parameters(), self.buffers())).device
 
-    def encode(self, streams: Streams, aligned_steps: int | None = None) -> dict[str, Stream]:
-        """Raw values [B, T_m, D_m] each → the fusion's inputs"""
+    def stages(self, streams: Streams, aligned_steps: int | None = None) -> tuple[Streams, Streams]:
+        """Raw values [B, T_m, D_m] each → the encoders' outputs, and the fusion's inputs"""
         streams, words = dict(streams), None
         if name := self.worded:
             values, lengths = streams[name]
             streams[name], words = Stream(values[:, :, :-2], lengths), values[:, :, -2:].long()
         stages = zip(self.inputs, self.normalisers, self.encoders, strict=True)
         encoded = {name: encoder(normalise(streams[name])) for name, normalise, encoder in stages}
-        adapted: dict[str, Stream] = self.adapter(encoded, aligned_steps, words)
-        return adapted
+        return encoded, self.adapter(encoded, aligned_steps, words)
+
+    def encode(self, streams: Streams, aligned_steps: int | None = None) -> Streams:
+        """Raw values [B, T_m, D_m] each → the fusion's inputs"""
+        return self.stages(streams, aligned_steps)[1]
 
     def forward(self, streams: Streams, aligned_steps: int | None = None) -> Tensor:
         """Raw values [B, T_m, D_m] each → the head's outputs [B, ...]

@@ -1,19 +1,25 @@
 """From a choice in a config to a validated and built part."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-from zoo.config import Choice
+from zoo.config import Choice, ModelConfig
 from zoo.errors import ZooError, listing
-from zoo.interfaces import Encoder, Fusion, Head, Part
+from zoo.interfaces import Encoder, Fusion, Head, Method, Part
 from zoo.options import fill_options
 from zoo.plugins import Kind
 from zoo.plugins.catalog import Catalog
+from zoo.tasks import Target
 
-INTERFACES: dict[str, type[Part]] = {"encoder": Encoder, "fusion": Fusion, "head": Head}
+INTERFACES: dict[str, type[Part]] = {
+    "encoder": Encoder,
+    "fusion": Fusion,
+    "head": Head,
+    "method": Method,
+}
 
 
 @contextmanager
@@ -51,3 +57,17 @@ def fill_choice(kind: Kind, choice: Choice, where: str, catalog: Catalog) -> Cho
     if not isinstance(name := options.pop("name", None), str):
         raise ZooError(f"{where} needs a name, one of: {listing(catalog.names(kind))}.")
     return {"name": name, **fill_options(catalog.load(kind, name), options, where)}
+
+
+def fill_chosen(
+    kind: Kind, chosen: Mapping[str, Mapping[str, Any]], where: str, catalog: Catalog
+) -> dict[str, dict[str, Any]]:
+    named = {catalog.spelling(kind, name): options for name, options in chosen.items()}
+    return {n: fill_options(catalog.load(kind, n), own, f"{where}.{n}") for n, own in named.items()}
+
+
+def build_head(
+    model: ModelConfig, width: int, target: Target, catalog: Catalog, *assets: Any
+) -> Head:
+    head: Head = build_part("head", model.head, (width, target, *assets), catalog)
+    return head

@@ -9,7 +9,7 @@ import pluggy
 
 GROUP = "fusion_zoo"
 
-Kind = Literal["encoder", "fusion", "head", "dataset", "convention"]
+Kind = Literal["encoder", "fusion", "head", "method", "dataset", "convention", "logger"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 hookimpl = pluggy.HookimplMarker(GROUP)
@@ -35,7 +35,7 @@ class Component:
 class Hooks:
     @_hookspec
     def zoo_components(self) -> Iterable[Component] | None:
-        """Describe the plugin's encoders, fusions, heads and data sets."""
+        """Describe the plugin's components, of any of the `KINDS`."""
 
     @_hookspec
     def zoo_registry(self) -> Path | None:

@@ -154,7 +154,7 @@ def default_catalog() -> Catalog:
 def installed(
     section: str | None = None, *, catalog: Catalog | None = None
 ) -> dict[str, list[dict[str, Any]]]:
-    """List the `fusions`, `encoders`, `heads`, `datasets`, `models` or `plugins`, or them all."""
+    """List one kind of component, such as `fusions`, or the `models` or `plugins`, or them all."""
     catalog = catalog or default_catalog()
     plural = {f"{name}s": name for name in SECTIONS}
     wanted = section.lower().removesuffix("s") + "s" if section else None

@@ -36,7 +36,7 @@ def describe_options(schema: type[BaseModel]) -> list[dict[str, Any]]:
 
 def describe_component(kind: Kind, name: str, catalog: Catalog) -> dict[str, Any]:
     component = catalog.load(kind, name)
-    traits = ("takes", "min_modalities", "reads", "task", "monitor")
+    traits = ("takes", "min_modalities", "reads", "task", "tasks", "monitor")
     return {
         "summary": catalog.component(kind, name).summary,
         "package": catalog.provider(kind, name).package,

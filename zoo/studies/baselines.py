@@ -30,13 +30,22 @@ def alone(
     # The short schedule that one modality's pretrained encoder asks for would starve another's.
     advice = catalog.load("encoder", choice["name"]).training_defaults(choice)
     train = gather(model, overrides, catalog).config({"train": advice}).train
+    methods = {
+        n: own
+        for n, own in config.train.methods.items()
+        if catalog.load("method", n).min_modalities == 1
+    }
     return {
         "data": config.data.model_dump(),
         "data.modalities": [name],
         "model.encoders": {} if _leaves_the_sequence_to_the_fusion(first, name) else {name: choice},
         "model.adapter.pool": pool.get(name, "auto") if isinstance(pool, dict) else pool,
         "model.head": config.model.head,
-        "train": train.model_dump(),
+        "train": train.model_dump() | {"methods": methods},
         # Named one by one, so that a search leaves them alone here too.
-        **{key: value for key, value in overrides.items() if key.startswith("train.")},
+        **{
+            key: value
+            for key, value in overrides.items()
+            if key.startswith("train.") and not key.startswith("train.methods")
+        },
     }

@@ -8,6 +8,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+from zoo.config import Choice
 from zoo.config.layering import ModelSource, entry_name
 from zoo.data.sources import DataSource
 from zoo.errors import ZooError, listing
@@ -82,6 +83,8 @@ def compare(
     baselines: bool = True,
     head: str | None = None,
     epochs: int | None = None,
+    methods: Sequence[str | Choice] | None = None,
+    log: Sequence[str | Choice] | None = None,
     device: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     output: PathLike | None = None,
@@ -97,7 +100,9 @@ def compare(
     """
     models, vary = [models] if isinstance(models, str) else list(models), vary or {}
     _check_sizes(models, seeds, folds, vary, trials)
-    overrides = as_overrides(overrides, head=head, epochs=epochs, device=device)
+    overrides = as_overrides(
+        overrides, head=head, epochs=epochs, methods=methods, log=log, device=device
+    )
     splits = [{"data.cv_folds": folds, "data.cv_fold": k} for k in range(folds)] if folds else [{}]
     with Study(data, workers, ray, catalog, progress).open() as study:
         variants = list(_variants(models, vary, overrides))

@@ -15,6 +15,7 @@ from zoo.config import Config
 from zoo.model.experiment import Experiment
 from zoo.plugins.catalog import Catalog
 from zoo.training import folder as files
+from zoo.training.methods import modality_label_columns
 
 
 def _imports(source: bytes, package: str | None) -> Iterator[str]:
@@ -43,7 +44,7 @@ def _source_hash(module: str) -> str:
 
 
 def code_hash(config: Config, catalog: Catalog) -> str:
-    parts = [catalog.load(kind, name) for kind, name in config.model.components]
+    parts = [catalog.load(kind, name) for kind, name in config.components]
     hashes = sorted({_source_hash(part.__module__) for part in parts})
     return sha256(json.dumps([version("fusion-zoo"), hashes]).encode()).hexdigest()
 
@@ -54,6 +55,7 @@ def _description(experiment: Experiment) -> list[Any]:
     labels = [dataset.labels_for(target, rows) for rows in experiment.rows.values()]
     by_row = [dataset.ids, dataset.groups, dataset.digests, experiment.split]
     by_row += [column for columns in labels for column in columns.values()]
+    by_row += [dataset.columns[name] for name in modality_label_columns(dataset, target).values()]
     return [
         Path(experiment.config.data.source or "").name,
         [dataset.layout, dataset.whole.aligned, dataset.readings, repr(target)],
@@ -67,7 +69,9 @@ def _description(experiment: Experiment) -> list[Any]:
 
 def run_name(experiment: Experiment, code: str) -> str:
     config = experiment.config
-    settings = config.model_dump(mode="json", exclude={"train": {"device"}, "data": {"source"}})
+    settings = config.model_dump(
+        mode="json", exclude={"train": {"device", "log"}, "data": {"source"}}
+    )
     facts = [settings, experiment.data_hash, _description(experiment), code]
     key = sha256(json.dumps(facts, sort_keys=True, default=str).encode())
     return f"{files.safe_name(config.model.fusion['name'])}-{key.hexdigest()[:16]}"

@@ -36,7 +36,14 @@ def _train(task: PlannedRun, experiment: Experiment, may_start_again: bool) -> J
 
     trainer = make_trainer(experiment)
     try:
-        yield from execute(experiment, trainer, RunFolder(task.folder), True, on_epoch=prune)
+        yield from execute(
+            experiment,
+            trainer,
+            RunFolder(task.folder),
+            True,
+            on_epoch=prune,
+            study=task.folder.parent.parent,
+        )
         return
     except ZooError as error:
         if isinstance(error, Busy) or trainer.busy_seconds or not may_start_again:

@@ -1,12 +1,13 @@
 """`zoo.tune`: search one model's settings, and write the best as a config."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf, isfinite
 from pathlib import Path
 from typing import Any
 
+from zoo.config import Choice
 from zoo.config.layering import ModelSource
 from zoo.data.sources import DataSource
 from zoo.errors import ZooError
@@ -111,6 +112,8 @@ def tune(
     prune: bool = True,
     head: str | None = None,
     epochs: int | None = None,
+    methods: Sequence[str | Choice] | None = None,
+    log: Sequence[str | Choice] | None = None,
     device: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     output: PathLike | None = None,
@@ -123,7 +126,9 @@ def tune(
 
     `space` maps dotted keys to lists or to `{low, high, log}`; by default it is the registry's.
     """
-    overrides = as_overrides(overrides, head=head, epochs=epochs, device=device)
+    overrides = as_overrides(
+        overrides, head=head, epochs=epochs, methods=methods, log=log, device=device
+    )
     with Study(data, workers, ray, catalog, progress).open() as study:
         if not (space is None or isinstance(space, Mapping)):
             study.inputs.add(Path(space))

@@ -31,7 +31,7 @@ from zoo.io.files import (
 from zoo.io.yamlio import parse_yaml, read_yaml
 from zoo.model import checkpoint
 from zoo.model.composed import Model
-from zoo.model.parts import fill_choice
+from zoo.model.parts import fill_choice, fill_chosen
 from zoo.options import fill_options, validate
 from zoo.plugins.catalog import Catalog, default_catalog
 from zoo.training.card import model_card
@@ -83,6 +83,11 @@ def _flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def _completed(config: Config, catalog: Catalog) -> dict[str, Any]:
     """Dotted keys, with defaults for the options that components have gained since it was saved."""
     filled = config.model_dump()
+    methods = fill_chosen("method", config.train.methods, "train.methods", catalog)
+    filled["train"] |= {
+        "methods": {name: own | {"used": True} for name, own in methods.items()},
+        "log": {},
+    }
     model, reader = filled["model"], config.data.reader
     for name, choice in model["encoders"].items():
         model["encoders"][name] = fill_choice("encoder", choice, f"model.encoders.{name}", catalog)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from zoo.errors import ZooError, unknown
+from zoo.interfaces import Method, Step
 from zoo.io.arrays import Array
 from zoo.metrics import Scores
 from zoo.model.batching import Batcher
@@ -38,7 +39,13 @@ class Trainer:
     """
 
     def __init__(
-        self, model: Model, batcher: Batcher, train: Labelled, valid: Labelled, world: World = ALONE
+        self,
+        model: Model,
+        batcher: Batcher,
+        train: Labelled,
+        valid: Labelled,
+        world: World = ALONE,
+        methods: Mapping[str, Method] | None = None,
     ) -> None:
         self.model, self.batcher, self.settings = model, batcher, model.config.train
         self.rows, self.valid, self.world = train[0], valid, world
@@ -46,7 +53,7 @@ class Trainer:
         batches = math.ceil(len(self.rows) / self.settings.batch_size)
         self.steps_per_epoch = math.ceil(batches / self.settings.accumulate)
         self.scope = RunScope(batcher.device)
-        self.objective = Objective(model, *train)
+        self.objective = Objective(model, methods or {}, *train)
         self.stepper = self._stepper()
         self.optimiser = self.stepper.optimiser
         self.busy_seconds = 0.0
@@ -79,8 +86,7 @@ class Trainer:
                 self.optimiser.average(number)
             yield
         with self._working():
-            record: Record = {"epoch": epoch + 1, "train_loss": self._loss(), "lr": rate}
-            record |= self._validate()
+            record = {"epoch": epoch + 1, **self._losses(), "lr": rate, **self._validate()}
             self.scope.end()
         self.history.append(record | {"seconds": self.busy_seconds - started})
         return self.history[-1]
@@ -148,17 +154,28 @@ class Trainer:
             with self.model.evaluating():
                 self.model.fusion.refit(sample())
             self.world.share_buffers(self.model)
-            self.objective.train()
+            self.objective.train().epoch = epoch
+            for method in self.objective.each_method:
+                method.before_epoch(epoch, self._steps(epoch))
             sizes = settings.batch_size, settings.group_by_length
             return self.stepper.begin_epoch(self.batcher.shuffled(self.rows, *sizes, rng))
 
-    def _loss(self) -> float:
-        if not math.isfinite(loss := self.stepper.loss()):
+    def _steps(self, epoch: int) -> Iterator[Step]:
+        """For a method to look at. They draw nothing from the epoch's own randomness."""
+        rng, size = np.random.default_rng([self.settings.seed, epoch, 1]), self.settings.batch_size
+        for rows in self.batcher.shuffled(self.rows, size, self.settings.group_by_length, rng):
+            with self.model.evaluating():
+                step = self.objective.step(self.batcher.take(rows), torch.from_numpy(rows))
+            yield step
+
+    def _losses(self) -> Record:
+        loss, terms = self.stepper.losses()
+        if not math.isfinite(loss):
             raise ZooError(
                 f"The training loss is not finite in epoch {len(self.history) + 1}, so the run "
                 "stops without a score. Lower train.lr, or check the labels for extreme values."
             )
-        return loss
+        return {"train_loss": loss} | ({"losses": terms} if terms else {})
 
     def _validate(self) -> Record:
         """Score the averaged weights, and keep them if they are the best so far."""

@@ -1,10 +1,13 @@
 """What a training step minimises."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo.interfaces import Stream, Streams
+from zoo.errors import ZooError
+from zoo.interfaces import Method, Part, Step, Stream, Streams
 from zoo.io.arrays import Array
 from zoo.model.batching import Batch
 from zoo.model.composed import Model
@@ -21,24 +24,59 @@ def drop_modalities(streams: Streams, rate: float) -> dict[str, Stream]:
 
 
 class Objective(nn.Module):
-    """The head's loss plus every part's auxiliary loss, as one module that DDP can wrap."""
+    """The head's loss, and the named losses of every part and method, as one module that DDP can
+    wrap. `rows` are the training rows of the data, with these `labels`."""
 
-    def __init__(self, model: Model, rows: Array, labels: Array) -> None:
+    def __init__(
+        self, model: Model, methods: Mapping[str, Method], rows: Array, labels: Array
+    ) -> None:
         super().__init__()
-        self.model, self.parts = model, model.parts
-        self.drop_rate = model.config.train.drop_modalities
-        by_row = np.zeros((rows[-1] + 1, *labels.shape[1:]), labels.dtype)
-        by_row[rows] = labels
-        self.labels = torch.from_numpy(by_row).to(model.device)
-
-    def forward(self, batch: Batch, rows: Tensor) -> Tensor:
-        """A batch of B samples and their rows in the data [B] → a scalar"""
-        labels = self.labels.index_select(0, rows.to(self.labels.device))
-        streams = (
-            drop_modalities(batch.streams, self.drop_rate) if self.drop_rate else batch.streams
+        self.model, self.methods = model, nn.ModuleList(methods.values())
+        self.each_method = list(methods.values())
+        fusion = model.config.model.fusion["name"]
+        self.named_parts: dict[str, Part] = {
+            **{fusion if place == "fusion" else place: p for place, p in model.named_parts.items()},
+            **{f"{name}-method" if name == fusion else name: m for name, m in methods.items()},
+        }
+        self.drop_rate, self.epoch = model.config.train.drop_modalities, 0
+        numbers = np.zeros(rows[-1] + 1, np.int64)
+        numbers[rows] = np.arange(len(rows))
+        self.numbers, self.labels = (
+            torch.tensor(a, device=model.device) for a in (numbers, labels)
         )
-        loss = self.model.head.loss(self.model(streams, batch.aligned_steps), labels)
-        for part in self.parts:
-            if (extra := part.auxiliary_loss()) is not None:
-                loss = loss + extra
-        return loss
+
+    @property
+    def parts(self) -> list[Part]:
+        return list(self.named_parts.values())
+
+    def step(self, batch: Batch, rows: Tensor) -> Step:
+        """The forward pass over a batch of B samples, given their `rows` in the data [B]."""
+        model, numbers = self.model, self.numbers.index_select(0, rows.to(self.numbers.device))
+        streams = batch.streams
+        streams = (
+            drop_modalities(streams, self.drop_rate)
+            if self.drop_rate and model.training
+            else streams
+        )
+        encoded, adapted = model.stages(streams, batch.aligned_steps)
+        fused = model.fusion(adapted)
+        return Step(
+            labels=self.labels.index_select(0, numbers),
+            rows=numbers,
+            epoch=self.epoch,
+            encoded=encoded,
+            fused=fused,
+            outputs=model.head(fused),
+            pool=model.adapter.pooled,
+        )
+
+    def forward(self, batch: Batch, rows: Tensor) -> dict[str, Tensor]:
+        """A batch of B samples and their rows in the data [B] → a scalar for each term"""
+        step = self.step(batch, rows)
+        terms = self.model.head.terms(step.outputs, step.labels)
+        for name, part in self.named_parts.items():
+            for key, loss in part.losses(step).items():
+                if not isinstance(loss, Tensor) or loss.dim():
+                    raise ZooError(f"The loss {key!r} of {name} must be a tensor with one value.")
+                terms[f"{name}.{key}"] = loss
+        return terms

@@ -1,7 +1,7 @@
 """`zoo.train`: from a config to a finished run folder."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from zoo.data.loading import OpenSources
 from zoo.data.schema import FORMAT_1, DataSchema
 from zoo.data.sources import DataSource
 from zoo.errors import ZooError, warn
+from zoo.interfaces import RunInfo
 from zoo.io.files import PathLike, data_paths
 from zoo.metrics import Scores
 from zoo.model import checkpoint
@@ -26,12 +27,12 @@ from zoo.plugins.catalog import Catalog, default_catalog
 from zoo.training import folder as files
 from zoo.training.folder import RunFolder
 from zoo.training.loop import Record, Trainer
+from zoo.training.methods import build_methods
 from zoo.training.results import conclude, provenance
 from zoo.training.state import State
+from zoo.training.tracking import Tracking
 from zoo.training.turns import Job, finish
 from zoo.training.world import ALONE, World, joined_world
-
-log = logging.getLogger("zoo")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +51,9 @@ class Run:
 def make_trainer(experiment: Experiment, world: World = ALONE) -> Trainer:
     model = build(experiment).to(world.device(experiment.config.train.device))
     train, valid = ((experiment.rows[s], experiment.labels(s)) for s in ("train", "valid"))
-    return Trainer(
-        model, make_batcher(model, experiment.dataset, precompute=True), train, valid, world
-    )
+    batcher = make_batcher(model, experiment.dataset, precompute=True)
+    methods = build_methods(model, experiment.dataset, *train)
+    return Trainer(model, batcher, train, valid, world, methods)
 
 
 def train(
@@ -64,6 +65,8 @@ def train(
     data: DataSource | None = None,
     seed: int | None = None,
     epochs: int | None = None,
+    methods: Sequence[str | Choice] | None = None,
+    log: Sequence[str | Choice] | None = None,
     device: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     output: PathLike | None = None,
@@ -96,6 +99,8 @@ def train(
         encoders=encoders,
         seed=seed,
         epochs=epochs,
+        methods=methods,
+        log=log,
         device=device,
     )
     experiment = prepare(
@@ -112,7 +117,9 @@ def train(
         try:
             return finish(execute(experiment, trainer, folder, resume, force, on_epoch))
         except KeyboardInterrupt:
-            log.warning("Interrupted. Continue with `zoo train --resume -o %s`.", folder.path)
+            logging.getLogger("zoo").warning(
+                "Interrupted. Continue with `zoo train --resume -o %s`.", folder.path
+            )
             raise
 
 
@@ -142,17 +149,24 @@ def execute(
     resume: bool,
     force: bool = False,
     on_epoch: Callable[[Trainer], None] | None = None,
+    study: Path | None = None,
 ) -> Job[Run]:
     """Carry a run through to its finished folder. Of several processes, only the leader writes."""
     world, model = trainer.world, trainer.model
+    tracking = Tracking(model.config, model.catalog)
 
     def after_epoch(trainer: Trainer) -> None:
         if world.leads:
             run.save_state(trainer)
+            tracking.epoch(trainer.history[-1])
         if on_epoch:
             on_epoch(trainer)
 
-    with closing(trainer.stepper), folder.locked() if world.leads else nullcontext():
+    with (
+        closing(trainer.stepper),
+        closing(tracking),
+        folder.locked() if world.leads else nullcontext(),
+    ):
         begun = _begin(experiment, model, folder, resume, force) if world.leads else None
         run, state = world.from_leader(begun)
         if world.agree(run.finished):
@@ -162,9 +176,13 @@ def execute(
             if state:
                 state.restore(trainer)
             del begun, state
+            if world.leads:
+                facts = model.config.model_dump(mode="json"), run.read(files.PROVENANCE)
+                tracking.start(RunInfo(folder.path, *facts, list(trainer.history), study))
             yield from trainer.run(after_epoch)
             trainer.load_best()
             if world.leads:
                 conclude(experiment, trainer, run)
+                tracking.end(run.read(files.METRICS))
         names = (files.METRICS, files.HISTORY, files.PROVENANCE) if world.leads else ()
         return Run(folder.path, model.eval(), *world.agree([run.read(name) for name in names]))

@@ -45,6 +45,7 @@ def tensors_of(trainer: Trainer) -> dict[str, Tensor]:
     sections = {
         "model": trainer.model.state_dict(),
         "best": {} if best_is_current else trainer.best_weights,
+        "methods": trainer.objective.methods.state_dict(),
         "optimiser": trainer.optimiser.state(),
     }
     return {f"{name}/{k}": v for name, tensors in sections.items() for k, v in tensors.items()}
@@ -74,6 +75,7 @@ class State:
         with _trusting(self.path):
             weights = self._section("model")
             trainer.model.load_state_dict(weights)
+            trainer.objective.methods.load_state_dict(self._section("methods"))
             trainer.optimiser.restore(self._section("optimiser"))
             # A state of format 1 lacks the buffers that have been added since.
             added = {

@@ -3,12 +3,13 @@
 import gc
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from zoo.errors import ZooError, listing
 from zoo.io.arrays import Array
 from zoo.model.batching import Batcher, Shape
 from zoo.training.graphs import Graphs
@@ -16,6 +17,8 @@ from zoo.training.objective import Objective
 from zoo.training.optimisation import Optimiser
 from zoo.training.turns import RunScope
 from zoo.training.world import World
+
+MAX_TERMS = 1024
 
 
 class Share(NamedTuple):
@@ -28,13 +31,15 @@ class Share(NamedTuple):
 
 
 class Stepper:
-    """Takes each step eagerly, in one process. `total` sums up an epoch's loss."""
+    """Takes each step eagerly, in one process. `totals` sums up an epoch's loss, and then
+    its terms in the order of `term_names`."""
 
     def __init__(
         self, objective: Objective, optimiser: Optimiser, batcher: Batcher, samples: int
     ) -> None:
         self.objective, self.optimiser, self.batcher = objective, optimiser, batcher
-        self.samples, self.total = samples, torch.zeros((), device=batcher.device)
+        self.samples, self.totals = samples, torch.zeros(1 + MAX_TERMS, device=batcher.device)
+        self.term_names: dict[str, int] = {}
 
     @property
     def graph_count(self) -> int | str:
@@ -42,7 +47,8 @@ class Stepper:
         return 0
 
     def begin_epoch(self, batches: list[Array]) -> list[Share]:
-        self.total.zero_()
+        self.totals.zero_()
+        self.term_names = self.term_names if self.graph_count else {}
         uploaded = self.batcher.upload(batches)
         return [Share(b, u, len(b), len(b)) for b, u in zip(batches, uploaded, strict=True)]
 
@@ -54,15 +60,20 @@ class Stepper:
             self._backward(self.objective, shape, share.size, samples, share.uploaded)
 
     def update(self) -> None:
+        for method in self.objective.each_method:
+            method.after_backward()
         self.optimiser.step()
+        for method in self.objective.each_method:
+            method.after_step()
 
     def infer(self, rows: Array) -> Tensor:
         outputs: Tensor = self.objective.model(*self.batcher.take(rows))
         return outputs
 
-    def loss(self) -> float:
-        """The epoch's mean."""
-        return float(self.total)
+    def losses(self) -> tuple[float, dict[str, float]]:
+        """The epoch's mean loss, and its terms if there are several."""
+        totals = self.totals.tolist()
+        return totals[0], {name: totals[place] for name, place in self.term_names.items()}
 
     def close(self) -> None:
         """Let go of whatever must not wait for the garbage collector."""
@@ -75,14 +86,18 @@ class Stepper:
     def _backward(
         self, objective: nn.Module, shape: Shape, count: int, samples: float, rows: Tensor
     ) -> Tensor:
-        loss = objective(self.batcher.gather(rows, shape), rows)
+        terms = objective(self.batcher.gather(rows, shape), rows)
+        loss: Tensor = reduce(torch.add, terms.values())
         (loss * (count / samples)).backward()
-        return self.total.add_(loss.detach(), alpha=count / self.samples)
+        for name, term in terms.items() if len(terms) > 1 else ():
+            place = self.term_names.setdefault(name, 1 + len(self.term_names))
+            self.totals[place].add_(term.detach(), alpha=count / self.samples)
+        return self.totals[0].add_(loss.detach(), alpha=count / self.samples)
 
 
-def _mutable(total: Tensor, objective: Objective, optimiser: Optimiser) -> list[Tensor]:
+def _mutable(totals: Tensor, objective: Objective, optimiser: Optimiser) -> list[Tensor]:
     """All that a step may change. As a stepper's method, it would tie the graphs into a cycle."""
-    return [total, *objective.buffers(), *optimiser.tensors()]
+    return [totals, *objective.buffers(), *optimiser.tensors()]
 
 
 class GraphedStepper(Stepper):
@@ -97,7 +112,7 @@ class GraphedStepper(Stepper):
         scope: RunScope,
     ) -> None:
         super().__init__(objective, optimiser, batcher, samples)
-        self.graphs = Graphs(scope, partial(_mutable, self.total, objective, optimiser))
+        self.graphs = Graphs(scope, partial(_mutable, self.totals, objective, optimiser))
 
     @property
     def graph_count(self) -> int | str:
@@ -119,7 +134,7 @@ class GraphedStepper(Stepper):
             Stepper.update(self)
             return unused
 
-        self.graphs("update", step, self.total)
+        self.graphs("update", step, self.totals[:1])
 
     def infer(self, rows: Array) -> Tensor:
         shape = self.batcher.shape(rows, self.graphs.enabled)
@@ -146,6 +161,11 @@ class DistributedStepper(Stepper):
         world: World,
     ) -> None:
         super().__init__(objective, optimiser, batcher, samples)
+        if alone := [name for name, p in objective.named_parts.items() if not p.distributable]:
+            raise ZooError(
+                f"{listing(alone)} cannot be trained by several processes, which each see only "
+                "a share of every batch. Run it without torchrun."
+            )
         parallel = world.parallel(objective, batcher.device)
         self.world = world
         self.parallel: nn.Module = parallel
@@ -167,8 +187,9 @@ class DistributedStepper(Stepper):
                 shape = self._training_shape(share.rows)
                 self._backward(self.parallel, shape, share.size, samples, share.uploaded)
 
-    def loss(self) -> float:
-        return self.world.total(self.total)
+    def losses(self) -> tuple[float, dict[str, float]]:
+        self.world.add_up(self.totals)
+        return super().losses()
 
     def close(self) -> None:
         """The process group's threads abort if it outlives the interpreter."""

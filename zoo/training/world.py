@@ -52,10 +52,9 @@ class World:
         for buffer in model.buffers() if self.size > 1 else ():
             distributed.broadcast(buffer, 0)
 
-    def total(self, value: torch.Tensor) -> float:
-        if self.size > 1:
-            distributed.all_reduce(value)
-        return float(value)
+    def add_up(self, values: torch.Tensor) -> None:
+        """In place, over all processes."""
+        distributed.all_reduce(values)
 
 
 ALONE = World()

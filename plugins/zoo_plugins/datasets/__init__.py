@@ -1,1 +1,14 @@
 """The built-in data sets."""
+
+COMPONENTS: list[tuple[str, str, str]] = [
+    ("demo", "demo:Demo", "Synthetic sentiment from text, audio and vision, generated offline"),
+    ("npz", "npz:Npz", "A NumPy .npz file, or the same dict of arrays"),
+    ("table", "table:TableReader", "A CSV, TSV or Parquet table, with any .npy files beside it"),
+    ("mmsa-pickle", "mmsa:MMSA", "A pickle of MMSA or MMSA-FET"),
+    ("mult-pickle", "mult:MulT", "A pickle of MulT or MultiBench"),
+    ("lmf-pickle", "lmf:LMF", "A Python 2 pickle of the LMF authors"),
+    ("misa-pickle", "misa:MISA", "A pickled list of MISA or MAG, or a folder of them"),
+    ("mfn-h5", "mfn:MFN", "A folder of the MFN authors' .h5 files"),
+    ("csd", "csd:CSD", "A folder of CMU SDK .csd files"),
+    ("converted", "converted:Converted", "The .safetensors file of `zoo data convert`"),
+]

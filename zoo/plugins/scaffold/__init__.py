@@ -41,6 +41,8 @@ def new_plugin(name: PathLike, kind: str = "fusion") -> Path:
             "fusion": f"zoo train --fusion {name}",
             "head": f"zoo train lmf --head {name}",
             "convention": f"zoo train lmf --set data.metrics={name}",
+            "method": f"zoo train lmf --method {name}",
+            "logger": f"zoo train lmf --log {name}",
             "dataset": "zoo data info FILE",
         }[kind],
     }

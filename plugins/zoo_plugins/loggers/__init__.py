@@ -1,0 +1,3 @@
+"""The built-in loggers."""
+
+COMPONENTS: list[tuple[str, str, str]] = []

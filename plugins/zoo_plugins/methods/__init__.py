@@ -1,0 +1,3 @@
+"""The built-in training methods."""
+
+COMPONENTS: list[tuple[str, str, str]] = []
