@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from zoo.model.evaluation import evaluate as evaluate
     from zoo.model.evaluation import predict as predict
     from zoo.plugins.catalog import Catalog as Catalog
+    from zoo.plugins.catalog import add_plugin as add_plugin
     from zoo.plugins.catalog import installed as installed
     from zoo.plugins.reference import show as show
     from zoo.plugins.scaffold import new_plugin as new_plugin
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Catalog": "plugins.catalog",
     "Model": "model.composed",
+    "add_plugin": "plugins.catalog",
     "compose": "model.composition",
     "convert_data": "data.conversion",
     "data_info": "data.info",

@@ -15,10 +15,10 @@ from zoo.interfaces import Compressed, Fusion
 from zoo.io.arrays import Array
 from zoo.io.files import PathLike, claim
 from zoo.model import checkpoint
+from zoo.model.assembly import assemble
 from zoo.model.batching import Batcher
 from zoo.model.budget import Budget
 from zoo.model.composed import Model
-from zoo.model.composition import assemble
 from zoo.model.evaluation import labelled_splits, open_model
 from zoo.model.feeding import make_batcher
 from zoo.model.inference import fusion_inputs, infer, score_outputs

@@ -35,7 +35,8 @@ class Deployed(nn.Module):
 
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.model = model
+        self.model, offsets = model, model.target.decode(np.zeros((1, model.target.outputs)))
+        self.offsets = torch.from_numpy(offsets) if offsets.any() else None
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
         """For each modality, values [B, T, D] or [B, D] and then lengths [B] → [B, K]"""
@@ -46,9 +47,7 @@ class Deployed(nn.Module):
             )
         }
         predictions = self.model.head.predict(self.model(streams))
-        if offsets := self.model.head.target.offsets:
-            return predictions.double() + torch.tensor(offsets, dtype=torch.float64)
-        return predictions
+        return predictions if self.offsets is None else predictions.double() + self.offsets
 
 
 def _example(model: Model, batch: int, steps: int, ragged: bool = True) -> list[Tensor]:

@@ -71,6 +71,10 @@ Encoders = Annotated[
     list[str] | None,
     typer.Option("--encoder", metavar="MODALITY=E", help="One modality's encoder; repeatable."),
 ]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", metavar="FILE.py", help="A file of components; repeatable."),
+]
 Methods = Annotated[
     list[str] | None,
     typer.Option("--method", help="A training method; repeatable.", autocompletion=names("method")),

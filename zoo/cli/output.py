@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, ParamSpec
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Any, ParamSpec, cast
 
 import typer
 from rich import box
@@ -19,8 +21,9 @@ from rich.table import Column
 from rich.table import Table as Grid
 from rich.text import Text
 
+from zoo.cli.flags import Plugins
 from zoo.errors import ZooError, ZooWarning
-from zoo.plugins.catalog import default_catalog
+from zoo.plugins.catalog import add_plugin, default_catalog
 from zoo.reports.tables import Table, number
 
 P = ParamSpec("P")
@@ -73,10 +76,10 @@ def score_tables(splits: Mapping[str, Mapping[str, Any]]) -> list[Grid]:
         if target:
             by_target.setdefault(target, {})[metric] = value
     if by_target:
-        headers = ["target", *next(iter(by_target.values()))]
-        tables.append(
-            table(f"By target ({name})", headers, ([t, *s.values()] for t, s in by_target.items()))
-        )
+        # Tasks of different kinds have different scores.
+        for keys in dict.fromkeys(map(tuple, by_target.values())):
+            rows = [[t, *s.values()] for t, s in by_target.items() if tuple(s) == keys]
+            tables.append(table(f"By target ({name})", ["target", *keys], rows))
     return tables
 
 
@@ -138,6 +141,8 @@ def command(function: Callable[P, Report]) -> Callable[P, None]:
         try:
             # A plugin that prints must not spoil the JSON.
             with redirect_stdout(sys.stderr), _showing_warnings():
+                for file in cast(list[Path] | None, kwargs.pop("plugin", None)) or ():
+                    add_plugin(file)
                 report = function(*args, **kwargs)
         except (ZooError, OSError) as error:
             if os.environ.get("ZOO_TRACEBACK"):
@@ -152,4 +157,9 @@ def command(function: Callable[P, Report]) -> Callable[P, None]:
         if report.failed:
             raise typer.Exit(1)
 
+    # Every command takes --plugin.
+    own = signature(function)
+    plugin = Parameter("plugin", Parameter.KEYWORD_ONLY, default=None, annotation=Plugins)
+    run.__signature__ = own.replace(parameters=[*own.parameters.values(), plugin])  # type: ignore[attr-defined]
+    run.__annotations__ = function.__annotations__ | {"plugin": Plugins}
     return run

@@ -54,6 +54,13 @@ def train(
         int | None, typer.Option(help="Seed of the weights and the batch order.")
     ] = None,
     epochs: flags.Epochs = None,
+    init: Annotated[
+        str | None, typer.Option(metavar="SAVED", help="Start from this model's weights.")
+    ] = None,
+    freeze: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PART", help="encoders, a modality, fusion or head; repeatable."),
+    ] = None,
     method: flags.Methods = None,
     log: flags.Loggers = None,
     device: flags.Device = None,
@@ -74,6 +81,8 @@ def train(
             data=data,
             seed=seed,
             epochs=epochs,
+            init=init,
+            freeze=",".join(freeze) if freeze else None,
             methods=method or None,
             log=log or None,
             device=device,

@@ -11,6 +11,9 @@ from zoo.plugins import Kind
 Choice = dict[str, Any]
 """A component's `name`, with its options."""
 
+Given = str | type | Choice
+"""What may stand for a component in Python."""
+
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Amount = Annotated[float, Field(ge=0)]
@@ -26,6 +29,7 @@ def _as_names(value: object) -> object:
     )
 
 
+Name = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
 Names = Annotated[list[str], Field(min_length=1), BeforeValidator(_as_names)]
 
 
@@ -97,11 +101,20 @@ class ModelConfig(Schema):
         default={}, description="the head; by default the one for the labels' task"
     )
 
+    heads: dict[str, Choice] = Field(
+        default={}, description="a head for each target by name, which makes each its own task"
+    )
+
+    @property
+    def head_choices(self) -> list[Choice]:
+        return list(self.heads.values()) or [self.head]
+
     @property
     def components(self) -> list[tuple[Kind, str]]:
         """The kind and name of each part of a filled config."""
         used: list[tuple[Kind, str]] = [("encoder", e["name"]) for e in self.encoders.values()]
-        return [*used, ("fusion", self.fusion["name"]), ("head", self.head["name"])]
+        used.append(("fusion", self.fusion["name"]))
+        return used + [("head", head["name"]) for head in self.head_choices]
 
 
 class DataConfig(Schema):
@@ -123,6 +136,13 @@ class DataConfig(Schema):
     )
     metrics: Word | None = Field(
         default=None, description="a benchmark's scores; see `zoo list conventions`"
+    )
+    label_map: dict[str, Name | None] = Field(
+        default={}, description="other names for some classes; null leaves a class out"
+    )
+    missing_labels: Literal["mask", "drop"] = Field(
+        default="mask",
+        description="what a row that lacks some of several targets costs: those, or all",
     )
     aligned: bool | None = Field(
         default=None, description="whether padded arrays share one time axis; by default detected"
@@ -192,6 +212,14 @@ class TrainConfig(Schema):
     drop_modalities: Rate = Field(
         default=0.0, description="chance that a training sample loses each of its modalities"
     )
+    task_weights: dict[str, Amount] = Field(
+        default={}, description="of several tasks, each one's weight in the loss; by default 1"
+    )
+    init: str | None = Field(default=None, description="a saved model whose weights to start from")
+    freeze: Names | None = Field(
+        default=None,
+        description="parts to leave as they are: `encoders`, a modality, `fusion`, `head`",
+    )
     methods: Chosen = Field(
         default={}, description="training methods: their names, or their options by name"
     )
@@ -218,6 +246,7 @@ class Config(Schema):
 FORMAT_1_SETTINGS = {
     "data.duplicates": "keep",
     "data.outliers": "keep",
+    "data.missing_labels": "drop",
     "train.decision": "plain",
     "model.adapter.words": False,
 }

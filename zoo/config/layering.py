@@ -1,7 +1,7 @@
 """One config from its layers: a registry entry, then a file, then flags, then `--set` keys."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -15,8 +15,9 @@ from zoo.options import Schema, validate
 from zoo.plugins.catalog import Catalog
 
 Layer = dict[str, Any]
-ModelSource = PathLike | Mapping[str, Any] | Config | None
+ModelSource = PathLike | Mapping[str, Any] | Config | type | None
 
+_BY_NAME = {"encoders": "encoder", "default_encoders": "encoder", "heads": "head"}
 _SECTIONS: dict[str, type[Schema]] = {
     "model": ModelConfig,
     "data": DataConfig,
@@ -64,7 +65,7 @@ def expand(layer: Mapping[str, Any]) -> Layer:
         for key, value in model.items():
             if key in ("fusion", "head"):
                 model[key] = as_choice(value)
-            elif key in ("encoders", "default_encoders") and isinstance(value, Mapping):
+            elif key in _BY_NAME and isinstance(value, Mapping):
                 model[key] = {name: as_choice(choice) for name, choice in value.items()}
     return layer
 
@@ -85,12 +86,16 @@ def _from_file(path: Path) -> Layer:
     source = data.get("source") if isinstance(data, dict) else None
     if isinstance(source, str) and (path.parent / source).exists():
         layer["data"]["source"] = str(path.parent / source)
+    init = layer["train"].get("init") if isinstance(layer.get("train"), dict) else None
+    if isinstance(init, str) and (path.parent / init).exists():
+        layer["train"]["init"] = str(path.parent / init)
     return layer
 
 
 def _starting_layer(model: ModelSource, catalog: Catalog) -> Layer:
     if model is None:
         return {}
+    assert not isinstance(model, type), "`gather` has given a class its name"
     if isinstance(model, Config):
         return model.model_dump()
     if isinstance(model, Mapping):
@@ -123,9 +128,18 @@ def _respelt(layer: Layer, catalog: Catalog) -> Layer:
     for key, value in model.items():
         if key in ("fusion", "head"):
             model[key] = respell(key, value)
-        elif key in ("encoders", "default_encoders") and isinstance(value, Mapping):
-            model[key] = {name: respell("encoder", choice) for name, choice in value.items()}
+        elif key in _BY_NAME and isinstance(value, Mapping):
+            model[key] = {name: respell(_BY_NAME[key], choice) for name, choice in value.items()}
     return layer | {"model": model}
+
+
+def with_names(value: Any, catalog: Catalog) -> Any:
+    """With each class that stands where a name goes adopted, and replaced by its name."""
+    if isinstance(value, Mapping):
+        return {with_names(k, catalog): with_names(v, catalog) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [with_names(item, catalog) for item in value]
+    return catalog.adopt(value) if isinstance(value, type) else value
 
 
 def entry_name(model: ModelSource, fusion: str, catalog: Catalog) -> str | None:
@@ -145,17 +159,27 @@ class Layers:
         return validate(Config, reduce(merge, [self.entry, advice or {}, *self.user]))
 
 
-def gather(model: ModelSource, overrides: Mapping[str, Any], catalog: Catalog) -> Layers:
+def gather(
+    model: ModelSource,
+    overrides: Mapping[str, Any],
+    catalog: Catalog,
+    saved_layer: Callable[[str, str | None], Layer] | None = None,
+) -> Layers:
     """Layer dotted `overrides` onto a registry name, a YAML file or a mapping.
 
     Unless `model` is itself a registry name, the entry named after the fusion lies beneath.
+    `saved_layer` gives the settings of any `train.init`, for the fusion that is named, if any.
     """
+    model, overrides = with_names(model, catalog), with_names(overrides, catalog)
     if isinstance(model, str) and not Path(model).is_file():
         model = catalog.spelling("model", catalog.spelling("fusion", model))
     layers = [_starting_layer(model, catalog), *(dotted(*item) for item in overrides.items())]
     layers = [_respelt(layer, catalog) for layer in layers]
-    merged = reduce(merge, layers)
-    fusion = validate(Config, merged).model.fusion.get("name")
+    asked = validate(Config, reduce(merge, layers))
+    fusion, saved = asked.model.fusion.get("name"), []
+    if asked.train.init and saved_layer:
+        saved.append(saved_layer(asked.train.init, fusion))
+        fusion = fusion or saved[0]["model"]["fusion"]["name"]
     if fusion is None:
         raise ZooError(
             f"No fusion is chosen. Name a model ({listing(sorted(catalog.names('model')), 40)}), "
@@ -165,4 +189,4 @@ def gather(model: ModelSource, overrides: Mapping[str, Any], catalog: Catalog) -
         entry = layers.pop(0)
     else:
         entry = _starting_layer(entry_name(model, fusion, catalog), catalog)
-    return Layers(entry, layers)
+    return Layers(entry, [*saved, *layers])

@@ -14,7 +14,6 @@ from zoo.data.ranges import Ranges
 from zoo.data.splits import overlaps
 from zoo.errors import listing
 from zoo.io.arrays import Array
-from zoo.tasks.labels import has_label
 
 NOT_CHOSEN = "the model does not take it"
 METADATA = "it is no feature, label or role"
@@ -84,15 +83,15 @@ def full_ledger(
     return [*_rows(dataset, row_reasons), *_columns(dataset, targets, modality_reasons or {})]
 
 
-def row_reasons(dataset: Dataset, targets: Sequence[str], split: Array | None) -> Array:
+def row_reasons(dataset: Dataset, labelled: Array | None, split: Array | None) -> Array:
     """[N]: why each row is neither trained on nor scored, or nothing."""
     reasons = np.full(len(dataset), "", dtype=object)
     if split is not None:
         reasons[split == ""] = "it is a copy of a held-out row"
     if dataset.split is not None:
         reasons[dataset.split == ""] = "it has no split"
-    if targets:
-        reasons[~has_label(dataset.labels(targets))] = "it lacks a finite label"
+    if labelled is not None:
+        reasons[~labelled] = "it lacks a finite label"
     return reasons
 
 

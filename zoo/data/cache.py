@@ -15,9 +15,12 @@ from zoo.errors import ZooError, warn
 from zoo.io import container
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("ZOO_CACHE_DIR") or user_cache_path("fusion-zoo")).absolute()
+
+
 def entry_for(source: Source) -> Path:
-    folder = Path(os.environ.get("ZOO_CACHE_DIR") or user_cache_path("fusion-zoo"))
-    return folder / f"{sha256(os.fsencode(source.path)).hexdigest()[:32]}.safetensors"
+    return cache_folder() / f"{sha256(os.fsencode(source.path)).hexdigest()[:32]}.safetensors"
 
 
 def recall(source: Source) -> tuple[Dataset, dict[str, Any]] | None:

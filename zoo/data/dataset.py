@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
@@ -16,7 +17,7 @@ from zoo.errors import ZooError, listing, unknown
 from zoo.io.arrays import Array, is_text
 from zoo.metrics import Task
 from zoo.tasks import Target
-from zoo.tasks.labels import infer_task, without_missing_marks
+from zoo.tasks.labels import class_names, has_label, infer_task, without_missing_marks
 
 SPLITS = ("train", "valid", "test")
 MAX_MODALITIES = 64
@@ -170,13 +171,28 @@ class Dataset:
     def _labels(self) -> dict[str, Array]:
         return {}
 
-    def infer_task(self, names: Sequence[str], rows: Array) -> Task:
-        """From the labels of `rows`. Numbers typed as `007` are names."""
-        typed = next(iter(self.labels(names, rows, names).values()))
-        padded = is_text(typed) and any(_PADDED.fullmatch(name) for name in set(typed))
-        return (
-            "classification" if padded and len(names) == 1 else infer_task(self.labels(names, rows))
-        )
+    def _infer_task(self, name: str, rows: Array) -> Task:
+        """Numbers typed as `007` are names."""
+        rows = rows & has_label(self.labels([name]))
+        typed = self.labels([name], rows, [name])[name]
+        padded = is_text(typed) and any(_PADDED.fullmatch(word) for word in set(typed))
+        return "classification" if padded else infer_task(self.labels([name], rows))
+
+    def infer_tasks(self, names: Sequence[str], rows: Array) -> list[Task]:
+        """Each column's task, from its labels in `rows` [N]."""
+        known = [c[has_label({n: c})] for n, c in self.labels(names, rows).items()]
+        if len(names) > 1 and all(not is_text(c) and np.isin(c, (0, 1)).all() for c in known):
+            return ["multilabel"] * len(names)
+        fractional = any(not is_text(column) and (column % 1).any() for column in known)
+        tasks: list[Task] = []
+        for name in names:
+            try:
+                tasks.append(self._infer_task(name, rows))
+            except ZooError:
+                if not fractional:
+                    raise
+                tasks.append("regression")  # whole numbers beside scores are scores too
+        return tasks
 
     def label_set(
         self, targets: Sequence[str] | None, metrics: str | None, task: Task | None = None
@@ -193,6 +209,26 @@ class Dataset:
             )
         chosen = next((s for s in fitting if task and s.task == task), fitting[0])
         return replace(chosen, metrics=metrics or chosen.metrics)
+
+    def relabelled(
+        self, others: Mapping[str, str | None], names: Sequence[str] | None
+    ) -> "Dataset":
+        """With `others` in place of some classes of the columns `names`, by default the labels."""
+        names = names or (self.label_sets[0].columns if self.label_sets else ())
+        columns = {}
+        for name, column in self.labels(names, typed=names).items() if others and names else ():
+            if is_text(column) or len(names) == 1:
+                known, words = has_label({name: column}), np.full(len(self), "", dtype=object)
+                words[known] = [others.get(w, w) or "" for w in class_names({name: column[known]})]
+                columns[name] = words
+        if not columns:
+            return self
+        spellings = dict(self.spellings)
+        for name, words in list(columns.items()):
+            spellings[name] = words
+            with suppress(ValueError):
+                columns[name] = np.where(words == "", "nan", words).astype(np.float64)
+        return replace(self, columns={**self.columns, **columns}, spellings=spellings)
 
     def with_inputs(self, names: Sequence[str] | None) -> "Dataset":
         """Keep the named modalities, in that order. A metadata column may be named too."""

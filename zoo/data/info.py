@@ -57,14 +57,22 @@ def _distribution(dataset: Dataset, name: str) -> dict[str, Any]:
 def _tasks(dataset: Dataset) -> list[dict[str, Any]]:
     tasks = []
     for label_set in dataset.label_sets:
-        known = has_label(dataset.labels(label_set.columns))
+        names = label_set.columns
         try:
-            task = label_set.task or dataset.infer_task(label_set.columns, known)
+            found = (
+                [label_set.task]
+                if label_set.task
+                else dataset.infer_tasks(names, np.ones(len(dataset), bool))
+            )
         except ZooError:
-            task = None
-        tasks.append(
-            {"task": task, "targets": list(label_set.columns), "metrics": label_set.metrics}
-        )
+            found = []
+        apart = [(task, [name]) for task, name in zip(found, names, strict=False)]
+        for task, own in (
+            apart
+            if len(set(found)) > 1 or "classification" in found[1:]
+            else [(next(iter(found), None), list(names))]
+        ):
+            tasks.append({"task": task, "targets": own, "metrics": label_set.metrics})
     return tasks
 
 
@@ -79,7 +87,12 @@ def data_info(data: DataSource, **options: Any) -> dict[str, Any]:
         rows = rows[split == "train"]
     asked = bool(options.get("modalities"))
     dataset, gone, leaks = accounts.without_giveaways(dataset, targets, rows, asked)
-    reasons = accounts.row_reasons(dataset, targets, split)
+    known = (
+        [has_label({name: column}) for name, column in dataset.labels(targets).items()]
+        if targets
+        else []
+    )
+    reasons = accounts.row_reasons(dataset, np.any(known, axis=0) if known else None, split)
     ledger = accounts.full_ledger(dataset, targets, reasons, gone)
     ranges = {name: Ranges.of(m, rows) for name, m in dataset.modalities.items() if m.numeric}
     warnings = [

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.config import DataConfig
+from zoo.config.layering import with_names
 from zoo.data import cache
 from zoo.data.dataset import Dataset
 from zoo.data.ledger import Entry, merged
@@ -158,7 +159,16 @@ class OpenSources:
     @staticmethod
     def key(config: DataConfig) -> str:
         return config.model_dump_json(
-            exclude={*SPLIT_KEYS, "duplicates", "outliers", "modalities", "targets", "metrics"}
+            exclude={
+                *SPLIT_KEYS,
+                "duplicates",
+                "outliers",
+                "label_map",
+                "missing_labels",
+                "modalities",
+                "targets",
+                "metrics",
+            }
         )
 
     def open(
@@ -181,12 +191,12 @@ def load_data(data: DataSource, *, catalog: Catalog | None = None, **options: An
 
     `options` are the keys of a config's `data` section that concern reading.
     """
-    keys, content = keys_and_content(data)
-    config = validate(DataConfig, keys | options, "data")
+    (keys, content), catalog = keys_and_content(data), catalog or default_catalog()
+    config = validate(DataConfig, with_names(keys | options, catalog), "data")
     for key in config.model_fields_set & SPLIT_KEYS:
         raise ZooError(f"data.{key} applies when training draws a split. Set it there.")
-    dataset, _ = open_data(config, content, catalog or default_catalog())
+    dataset, _ = open_data(config, content, catalog)
     if config.targets or config.metrics:
         chosen = dataset.label_set(config.targets, config.metrics)
         dataset = replace(dataset, label_sets=[chosen, *dataset.label_sets])
-    return dataset.with_inputs(config.modalities)
+    return dataset.relabelled(config.label_map, config.targets).with_inputs(config.modalities)

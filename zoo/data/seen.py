@@ -1,7 +1,7 @@
 """The samples that a model has seen, so that it is never tested on them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,12 +47,16 @@ class Seen:
         codes = _codes(split)
         rows = np.argsort(codes, kind="stable")
         train, fitted = rows[codes[rows] == TRAIN], rows[codes[rows] < TEST]
-        rulers = {name: Ruler.of(m, train) for name, m in dataset.modalities.items()}
-        rulers = dict(earlier.rulers) if earlier else rulers
+        kept = earlier.rulers if earlier else {}
+        rulers = {n: kept.get(n) or Ruler.of(m, train) for n, m in dataset.modalities.items()}
         sketches = measure(dataset.modalities, rulers, fitted)[0]
         own = [codes[rows], hashes(dataset.ids[rows]), _groups(dataset)[rows], sketches]
         if earlier:
+            # Its rows lack any modality that is new, and are known there by id and group alone.
             count = len(earlier.sketches)
+            widened = np.zeros((count, *sketches.shape[1:]), np.float32)
+            widened[:, [list(rulers).index(name) for name in kept]] = earlier.sketches
+            earlier = replace(earlier, sketches=widened)
             own = [
                 np.concatenate([getattr(earlier, name)[:count], values])
                 for name, values in zip(_ARRAYS, own, strict=True)
@@ -60,6 +64,10 @@ class Seen:
             order = np.argsort(own[0], kind="stable")
             own = [values[order[: len(values)]] for values in own]
         return cls(own[0], own[1], own[2], own[3], rulers)
+
+    def of_modalities(self, names: Sequence[str]) -> "Seen":
+        sketches = self.sketches[:, [list(self.rulers).index(name) for name in names]]
+        return replace(self, sketches=sketches, rulers={name: self.rulers[name] for name in names})
 
     def arrays(self) -> dict[str, Array]:
         arrays = {f"seen.{name}": getattr(self, name) for name in _ARRAYS}

@@ -19,16 +19,17 @@ from zoo.errors import ZooError, require_extra
 from zoo.io import container
 from zoo.io.files import PathLike, claim, data_paths, write_text
 from zoo.io.yamlio import dump_yaml
+from zoo.model.assembly import assemble
 from zoo.model.budget import Budget
 from zoo.model.composed import Model
-from zoo.model.composition import assemble
 from zoo.model.targets import saved_target
 from zoo.model.weights import as_arrays, on_host, read_tensors, write_tensors
 from zoo.options import validate
-from zoo.plugins.catalog import Catalog, default_catalog
+from zoo.plugins.catalog import UNPACKAGED, Catalog, default_catalog
 
 KIND = "checkpoint"
 FILE_NAME = "model.safetensors"
+_EXTRAS = ("seen.", "split.", "assets")
 
 # A constructor may make scratch tensors, but nothing far beyond what the file holds.
 _SCRATCH_FACTOR, _SCRATCH_VALUES = 4, 1_000_000
@@ -39,6 +40,15 @@ def _checksum(tensors: Mapping[str, torch.Tensor]) -> str:
     for name in sorted(arrays):
         digest.update(np.ascontiguousarray(arrays[name]).data)
     return digest.hexdigest()
+
+
+def weights_digest(model: Model) -> str:
+    return _checksum(on_host(model.state_dict()))
+
+
+def saved_digest(path: Path) -> str:
+    """The `weights_digest` of the model in a file."""
+    return _checksum({k: v for k, v in read_tensors(path).items() if not k.startswith(_EXTRAS)})
 
 
 def providers(model: Model) -> list[dict[str, str]]:
@@ -67,9 +77,10 @@ def save(model: Model, path: PathLike, *, force: bool = False) -> None:
         arrays["assets"] = np.frombuffer(json.dumps(assets).encode(), dtype=np.uint8)
     tensors = on_host(model.state_dict()) | {k: torch.tensor(v) for k, v in arrays.items()}
     config = model.config.model_dump(mode="json")
-    config["train"]["log"] = {}  # nor where it was tracked
-    if source := config["data"]["source"]:
-        config["data"]["source"] = Path(source).name  # a shipped file tells no folder names
+    # A shipped file tells no folder names, nor where it was tracked.
+    for section, key in (("data", "source"), ("train", "init")):
+        config[section][key] = config[section][key] and Path(config[section][key]).name
+    config["train"]["log"] = {}
     facts = {
         "config": config,
         "modalities": {name: asdict(spec) for name, spec in model.inputs.items()},
@@ -96,7 +107,7 @@ def _download(address: str) -> Path:
         raise ZooError(f"Cannot fetch {found[3] or FILE_NAME} from {found[1]}: {reason}") from error
 
 
-def _locate(saved: PathLike) -> Path:
+def locate(saved: PathLike) -> Path:
     if str(saved).startswith("hf://"):
         return _download(str(saved))
     path = Path(saved).expanduser()
@@ -115,16 +126,20 @@ def _locate(saved: PathLike) -> Path:
 def _require_plugins(path: Path, plugins: list[dict[str, Any]], catalog: Catalog) -> None:
     for used in plugins:
         if used["name"] not in catalog.names(used["kind"]):
+            remedy = (
+                f"the package {used['package']} {used['version']}. Install that package."
+                if used["version"] != UNPACKAGED
+                else f"{used['package']}. Give its file with --plugin, or call zoo.add_plugin."
+            )
+            failures = " ".join(catalog.failures())
             raise ZooError(
-                f"{path} needs the {used['kind']} {used['name']!r}, from the package "
-                f"{used['package']} {used['version']}. Install that package. "
-                + " ".join(catalog.failures())
+                f"{path} needs the {used['kind']} {used['name']!r}, from {remedy} {failures}"
             )
 
 
 def load(saved: PathLike, *, catalog: Catalog | None = None) -> Model:
     """Open a checkpoint, a run folder or `hf://owner/name`, on the CPU and in evaluation mode."""
-    path, catalog = _locate(saved), catalog or default_catalog()
+    path, catalog = locate(saved), catalog or default_catalog()
     facts = container.read_facts(path, KIND)
     with container.reading(path, KIND):
         tensors = read_tensors(path)
@@ -132,7 +147,7 @@ def load(saved: PathLike, *, catalog: Catalog | None = None) -> Model:
             raise ValueError("the weights do not match their checksum")
         _require_plugins(path, facts["plugins"], catalog)
         stored = sum(tensor.numel() for tensor in tensors.values())
-        extras = [name for name in tensors if name.startswith(("seen.", "split.", "assets"))]
+        extras = [name for name in tensors if name.startswith(_EXTRAS)]
         arrays = as_arrays({name: tensors.pop(name) for name in extras})
         budget = Budget(
             _SCRATCH_FACTOR * stored + _SCRATCH_VALUES,
@@ -160,4 +175,5 @@ def load(saved: PathLike, *, catalog: Catalog | None = None) -> Model:
                 f"The weights in {path} do not fit its config. It is damaged, or a plugin has "
                 f"changed since it was saved. {' '.join(str(error).split())[:400]}"
             ) from error
+    model.origin = path.absolute()
     return model.eval()

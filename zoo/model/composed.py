@@ -1,6 +1,7 @@
 """A network that knows its config and its training data, and so can read new data."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -25,7 +26,10 @@ def _count(module: nn.Module) -> int:
 
 
 class Model(Network, Predictor):
-    """Made by `zoo.compose` or `zoo.load`."""
+    """Made by `zoo.compose` or `zoo.load`. `origin` is the file that it was read from, or
+    that its run wrote."""
+
+    origin: Path | None = None
 
     def __init__(
         self,
@@ -73,7 +77,7 @@ class Model(Network, Predictor):
                 "parameters": _count(encoder),
             }
         fusion = {"name": config.fusion["name"], "takes": self.fusion.takes}
-        head = {"name": config.head["name"], "task": self.head.task}
+        head = {"name": " + ".join(h["name"] for h in config.head_choices), "task": self.head.task}
         return {
             "encoders": encoders,
             "fusion": fusion

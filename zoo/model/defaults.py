@@ -1,6 +1,7 @@
 """The parts of a model that its config leaves open, chosen for the data."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from zoo.config import Choice, ModelConfig
 from zoo.config.layering import as_choice, merge
@@ -9,7 +10,7 @@ from zoo.errors import unknown
 from zoo.model.budget import Budget
 from zoo.model.parts import build_part, fill_choice, seeded
 from zoo.plugins.catalog import Catalog
-from zoo.tasks import Target
+from zoo.tasks import Joint, Target
 
 
 def _fill_encoders(model: ModelConfig, dataset: Dataset, catalog: Catalog) -> dict[str, Choice]:
@@ -59,17 +60,35 @@ def _anchor(model: ModelConfig, dataset: Dataset, aligns: bool, catalog: Catalog
     return next(filter(keeps_steps, candidates), next(iter(dataset.modalities)))
 
 
+def _fill_heads(model: ModelConfig, target: Target, catalog: Catalog) -> dict[str, Any]:
+    def fill(own: Target, where: str) -> Choice:
+        choice = merge(as_choice(catalog.default("heads")[own.task]), model.head)
+        return fill_choice("head", merge(choice, model.heads.get(own.names[0], {})), where, catalog)
+
+    if not isinstance(target, Joint):
+        return {"head": fill(target, "model.head"), "heads": {}}
+    heads = {part.names[0]: fill(part, f"model.heads.{part.names[0]}") for part in target.parts}
+    return {"head": {}, "heads": heads}
+
+
+def default_monitor(model: ModelConfig, target: Target, catalog: Catalog) -> str:
+    """The heads' own, if they agree. With a rare class, accuracy rewards ignoring it, and the loss
+    keeps probabilities honest."""
+    monitors = {catalog.load("head", head["name"]).monitor for head in model.head_choices}
+    rare = monitors == {"accuracy"} and target.decision is not None
+    return "loss" if rare or len(monitors) > 1 else str(monitors.pop())
+
+
 def fill_model(
     model: ModelConfig, dataset: Dataset, target: Target, catalog: Catalog
 ) -> ModelConfig:
     """With every part named, and every option written out."""
     _check_modality_names(model, list({**dataset.whole.modalities, **dataset.modalities}))
-    head = merge(as_choice(catalog.default("heads")[target.task]), model.head)
     parts = {
         "encoders": _fill_encoders(model, dataset, catalog),
         "default_encoders": {},
         "fusion": fill_choice("fusion", model.fusion, "model.fusion", catalog),
-        "head": fill_choice("head", head, "model.head", catalog),
+        **_fill_heads(model, target, catalog),
     }
     model = model.model_copy(update=parts)
     aligns = catalog.load("fusion", model.fusion["name"]).takes == "aligned"

@@ -11,7 +11,7 @@ import numpy as np
 from zoo.config import DataConfig
 from zoo.data.dataset import SPLITS, Dataset
 from zoo.data.sources import DataSource
-from zoo.errors import ZooError, listing, warn
+from zoo.errors import ZooError, listing, unknown, warn
 from zoo.io.arrays import Array
 from zoo.io.files import PathLike
 from zoo.metrics import Scores
@@ -23,6 +23,8 @@ from zoo.model.new_data import given_options, open_for, select_rows
 from zoo.model.predictor import Predictor
 from zoo.model.targets import convention_for
 from zoo.options import validate
+from zoo.tasks import Classification, Joint, Target
+from zoo.tasks.labels import class_names, has_label
 from zoo.tasks.predictions import Predictions
 
 log = logging.getLogger("zoo")
@@ -34,11 +36,8 @@ def open_model(saved: PathLike | Model, device: str | None) -> Model:
     return load(saved).to(choose_device(device or "auto"))
 
 
-def _labelled(
-    model: Predictor, dataset: Dataset, rows: Array, options: Mapping[str, Any]
-) -> tuple[Array, Array]:
-    """Those of `rows` that have a label, and their encoded labels."""
-    target = model.target
+def _label_names(target: Target, dataset: Dataset, options: Mapping[str, Any]) -> list[str]:
+    """The data's columns that stand for the model's targets."""
     names = validate(DataConfig, options, "data").targets or list(target.names)
     own = dataset.label_sets[0].columns if dataset.label_sets else ()
     renamed = len(own) == 1 and "label" in (*own, *names) and "targets" not in options
@@ -46,10 +45,28 @@ def _labelled(
         names = list(own)  # one layout's plain `label` is another's named target
     if len(names) != len(target.names):
         raise ZooError(f"The model predicts {listing(target.names)}; give as many data.targets.")
-    labelled = target.labelled(dataset.labels(names, rows))
+    return names
+
+
+def _labelled(
+    model: Predictor,
+    dataset: Dataset,
+    rows: Array,
+    options: Mapping[str, Any],
+    target: Target | None = None,
+    needed: bool = True,
+) -> tuple[Array, Array]:
+    """Those of `rows` that have a label, and their labels as `target` or the model encodes them."""
+    target, asked = target or model.target, validate(DataConfig, options, "data")
+    names = _label_names(target, dataset, options)
+    dataset = dataset.relabelled(asked.label_map or model.config.data.label_map, names)
+    masked = model.config.data.missing_labels == "mask"
+    labelled = (target.labelled if masked else has_label)(dataset.labels(names, rows))
+    if len(rows) and not labelled.any() and needed:
+        raise ZooError("None of the rows to score has a label. `zoo predict` needs none.")
     if len(lacking := dataset.ids[rows[~labelled]]):
         warn(f"{len(lacking):,} row(s) lack a label and are not scored ({listing(lacking, 3)}).")
-    columns = dataset.labels_for(replace(target, names=tuple(names)), rows[labelled]).values()
+    columns = dataset.labels_for(target.renamed(tuple(names)), rows[labelled]).values()
     labels = target.encode(dict(zip(target.names, columns, strict=True)))
     if foreign := (~target.learnable(labels)).sum():
         warn(f"{foreign:,} row(s) have a class that the model lacks, and count as errors.")
@@ -63,7 +80,9 @@ def scored_as(model: Model, data: DataSource, overrides: Mapping[str, Any] | Non
         return model
     metrics = validate(DataConfig, options, "data").metrics
     convention = convention_for(metrics, model.catalog)
-    if convention and (convention.task != target.task or target.offsets):
+    if isinstance(target, Joint) or (
+        convention and (convention.task != target.task or target.offsets)
+    ):
         raise ZooError(f"data.metrics is {metrics}, which cannot score this {target.task} model.")
     other, head = copy(model), copy(model.head)
     head.target = replace(target, metrics=metrics, convention=convention)
@@ -77,8 +96,6 @@ def labelled_rows(
     """The data, the rows to score, their labels, and the name of their split."""
     dataset, rows, split = select_rows(model, data, split, overrides)
     rows, labels = _labelled(model, dataset, rows, given_options(data, overrides))
-    if not len(rows):
-        raise ZooError(f"None of the {split} rows has a label. `zoo predict` needs none.")
     log.info("Scoring %d rows (%s).", len(rows), split)
     return dataset, rows, labels, split
 
@@ -90,11 +107,29 @@ def labelled_splits(
     dataset, assigned = open_for(model, data, overrides)
     splits = {
         s: _labelled(
-            model, dataset, np.flatnonzero(assigned() == s), given_options(data, overrides)
+            model,
+            dataset,
+            np.flatnonzero(assigned() == s),
+            given_options(data, overrides),
+            needed=False,
         )
         for s in SPLITS
     }
     return dataset, {split: found for split, found in splits.items() if len(found[0])}
+
+
+def _across_data_sets(
+    target: Classification, dataset: Dataset, options: Mapping[str, Any]
+) -> tuple[Classification, Array]:
+    """A key of the label map that names no class of the data renames one of the model's."""
+    columns = dataset.labels_for(target.renamed(tuple(_label_names(target, dataset, options))))
+    own = set(class_names({name: column[has_label(columns)] for name, column in columns.items()}))
+    others = {
+        k: v for k, v in validate(DataConfig, options, "data").label_map.items() if k not in own
+    }
+    for key in others.keys() - set(target.classes):
+        raise unknown("class in data.label_map:", key, [*sorted(own), *target.classes])
+    return target.merged(others)
 
 
 def evaluate(
@@ -108,8 +143,17 @@ def evaluate(
 ) -> Scores:
     """Score a model on the test rows of `data`, or on all rows of new data without splits."""
     model = scored_as(open_model(saved, device), data, overrides)
-    dataset, rows, labels, _ = labelled_rows(model, data, split, overrides)
-    return model.score_rows(dataset, rows, labels, batch_size)
+    options = given_options(data, overrides)
+    if not options.get("label_map") or not isinstance(model.target, Classification):
+        dataset, rows, labels, _ = labelled_rows(model, data, split, overrides)
+        return model.score_rows(dataset, rows, labels, batch_size)
+    dataset, rows, _ = select_rows(model, data, split, overrides)
+    target, sums = _across_data_sets(model.target, dataset, options)
+    rows, labels = _labelled(model, dataset, rows, options, target)
+    if target == model.target:
+        return model.score_rows(dataset, rows, labels, batch_size)
+    scores = target.score(labels, model.predict_rows(dataset, rows, batch_size) @ sums)
+    return scores | {"loss": None, "samples": len(rows)}
 
 
 def predict(

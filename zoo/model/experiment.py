@@ -1,15 +1,15 @@
 """A config and its data, settled against each other: task, splits, and every default."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
-from zoo.config import Config, DataConfig
-from zoo.config.layering import ModelSource, gather, merge
+from zoo.config import Config, DataConfig, ModelConfig, TrainConfig
+from zoo.config.layering import Layer, ModelSource, gather, merge
 from zoo.data import accounts
 from zoo.data.dataset import SPLITS, Dataset
 from zoo.data.loading import OpenSources
@@ -17,14 +17,17 @@ from zoo.data.ranges import Ranges
 from zoo.data.schema import Input
 from zoo.data.sources import DataSource, keys_and_content
 from zoo.data.splits import complete_split, separate
-from zoo.errors import warn
-from zoo.interfaces import Head
+from zoo.errors import unknown, warn
 from zoo.io.arrays import Array
-from zoo.model.defaults import fill_model, training_advice
+from zoo.model import fine_tuning
+from zoo.model.checkpoint import weights_digest
+from zoo.model.composed import Model
+from zoo.model.defaults import default_monitor, fill_model, training_advice
 from zoo.model.parts import fill_choice, fill_chosen
-from zoo.model.targets import find_target
+from zoo.model.targets import find_target, selected
 from zoo.plugins.catalog import Catalog
 from zoo.tasks import Target
+from zoo.tasks.labels import has_label
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,21 +45,33 @@ class Experiment:
         return {name: Input.of(m) for name, m in self.dataset.modalities.items()}
 
     @cached_property
+    def start(self) -> Model | None:
+        """The model whose weights it starts from."""
+        init = self.config.train.init
+        return fine_tuning.starting_model(init, self.catalog) if init else None
+
+    @cached_property
+    def labelled(self) -> Array:
+        columns = self.dataset.labels(self.target.names)
+        masked = self.config.data.missing_labels == "mask"
+        return self.target.labelled(columns) if masked else has_label(columns)
+
+    @cached_property
     def rows(self) -> dict[str, Array]:
         """The labelled rows of each split."""
-        labelled = self.target.labelled(self.dataset.labels(self.target.names))
-        return {name: np.flatnonzero(labelled & (self.split == name)) for name in SPLITS}
+        return {name: np.flatnonzero(self.labelled & (self.split == name)) for name in SPLITS}
 
     def labels(self, split: str) -> Array:
         return self.target.encode(self.dataset.labels_for(self.target, self.rows[split]))
 
     @cached_property
     def data_hash(self) -> str:
-        """Of the inputs, labels and splits, whatever layout they were read from."""
+        """Of the inputs, labels and splits, whatever their layout, and any starting weights."""
         digest = sha256()
         for split, rows in self.rows.items():
             digest.update(split.encode() + self.dataset.digests[rows].tobytes())
             digest.update(self.labels(split).tobytes())
+        digest.update(weights_digest(self.start).encode() if self.start else b"")
         return digest.hexdigest()
 
 
@@ -65,7 +80,7 @@ def _report(experiment: Experiment, gone: Mapping[str, str], leaks: list[str]) -
     dataset, names, rows = experiment.dataset, experiment.target.names, experiment.rows["train"]
     # This also reports an unusable label now, and not after training.
     target, (trained, *_) = experiment.target, list(map(experiment.labels, SPLITS))
-    reasons = accounts.row_reasons(dataset, names, experiment.split)
+    reasons = accounts.row_reasons(dataset, experiment.labelled, experiment.split)
     ledger = accounts.full_ledger(dataset, names, reasons, gone)
     ledger = [entry for entry in ledger if entry.detail != accounts.NOT_CHOSEN]  # as was asked
     bounded = experiment.config.data.outliers == "bound"
@@ -95,13 +110,23 @@ def _open(
     if config.source is None and content is None:
         config = config.model_copy(update={"source": catalog.default("data")})
         warn(f"No data was given, so this uses the synthetic set {config.source!r}.")
-    whole, config = sources.open(config, content, catalog, insist)
-    return whole.with_inputs(config.modalities), config
+    return sources.open(config, content, catalog, insist)
 
 
-def _monitor(head: type[Head], target: Target) -> str:
-    # With a rare class, accuracy rewards ignoring it, and the loss keeps probabilities honest.
-    return "loss" if target.shares and head.monitor == "accuracy" else head.monitor
+def _fill_train(train: TrainConfig, parts: ModelConfig, draft: Experiment) -> TrainConfig:
+    catalog = draft.catalog
+    for name in train.task_weights.keys() - parts.heads.keys():
+        raise unknown(
+            "task in train.task_weights:", name, parts.heads, " Set model.heads for some."
+        )
+    filled = {
+        "monitor": train.monitor or default_monitor(parts, draft.target, catalog),
+        "methods": fill_chosen("method", train.methods, "train.methods", catalog),
+        "log": fill_chosen("logger", train.log, "train.log", catalog),
+        "init": train.init and fine_tuning.as_address(train.init),
+        "freeze": fine_tuning.frozen_places(train.freeze, draft.inputs),
+    }
+    return train.model_copy(update=filled)
 
 
 def prepare(
@@ -115,35 +140,45 @@ def prepare(
     is final."""
     keys = keys_and_content(data)[0]
     overrides = {"data": {}, **overrides}
-    layers = gather(model, overrides | {"data": merge(keys, overrides["data"])}, catalog)
+    starts: list[Model] = []
+
+    def saved_layer(address: str, fusion: str | None) -> Layer:
+        starts.append(fine_tuning.starting_model(address, catalog))
+        return fine_tuning.saved_layer(starts[0], fusion, with_source=data is None)
+
+    layers = gather(
+        model, overrides | {"data": merge(keys, overrides["data"])}, catalog, saved_layer
+    )
     asked = layers.config()
     fill_choice("fusion", asked.model.fusion, "model.fusion", catalog)  # before any slow reading
     # A config's reader gives way to other data, unless it is named along with that data.
     insist = data is None or "reader" in keys or "data.reader" in overrides
-    dataset, data_config = _open(asked.data, data, insist, catalog, sources or OpenSources())
+    whole, data_config = _open(asked.data, data, insist, catalog, sources or OpenSources())
+    parts, start = asked.model, next(iter(starts), None)
+    if start:
+        data_config, parts = fine_tuning.as_before(start, whole, data_config, parts)
 
-    split, head = complete_split(dataset, data_config), asked.model.head
-    task = catalog.load("head", str(head["name"])).task if "name" in head else None
-    target = find_target(dataset, data_config, split, task, catalog)
+    dataset = selected(whole, data_config)
+    split = complete_split(dataset, data_config)
+    split = fine_tuning.unseen_split(start, dataset, split) if start else split
+    target = find_target(dataset, data_config, parts, split, catalog)
     dataset, gone, leaks = accounts.without_giveaways(
         dataset, target.names, np.flatnonzero(split == "train"), bool(data_config.modalities)
     )
     split = separate(dataset, split) if data_config.duplicates == "apart" else split
+    draft = Experiment(
+        asked.model_copy(update={"data": data_config}), dataset, target, split, catalog
+    )
     if asked.train.decision == "auto" and asked.train.monitor != "accuracy":
-        target = target.with_shares(
-            Experiment(asked, dataset, target, split, catalog).labels("train")
-        )
+        target = target.with_shares(draft.labels("train"))
 
-    parts = fill_model(asked.model, dataset, target, catalog)
+    parts = fill_model(parts, dataset, target, catalog)
     train = layers.config({"train": training_advice(parts, catalog)}).train
-    monitor = train.monitor or _monitor(catalog.load("head", parts.head["name"]), target)
-    methods = fill_chosen("method", train.methods, "train.methods", catalog)
-    log = fill_chosen("logger", train.log, "train.log", catalog)
     chosen = {"modalities": list(dataset.modalities), "targets": list(target.names)}
     config = Config(
         model=parts,
         data=data_config.model_copy(update=chosen | {"metrics": target.metrics}),
-        train=train.model_copy(update={"monitor": monitor, "methods": methods, "log": log}),
+        train=_fill_train(train, parts, replace(draft, target=target)),
     )
     experiment = Experiment(config, dataset, target, split, catalog)
     _report(experiment, gone, leaks)

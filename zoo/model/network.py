@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -40,6 +41,21 @@ class Network(nn.Module):
         aligns = fusion.takes == "aligned" and adapter.words and not encoders[anchor].pools
         self.worded = anchor if split_words and aligns and len(inputs) > 1 else None
         """The text whose steps end in two more values: their word's number, and the count."""
+        self.frozen: list[str] = []
+
+    def freeze(self, places: list[str]) -> None:
+        """These of `named_parts` keep their weights and statistics in training."""
+        self.frozen = places
+        for place in places:
+            self.named_parts[place].requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for place in self.frozen:
+            for module in self.named_parts[place].modules():
+                # cuDNN passes gradients through a recurrence only in training mode.
+                module.training = mode and isinstance(module, nn.RNNBase)
+        return self
 
     @property
     def named_parts(self) -> dict[str, Part]:

@@ -18,7 +18,7 @@ from zoo.io.arrays import Array
 from zoo.options import validate
 from zoo.plugins.catalog import Catalog
 
-_SET_IN_TRAINING = {*SPLIT_KEYS, "outliers"}
+_SET_IN_TRAINING = {*SPLIT_KEYS, "outliers", "missing_labels"}
 
 
 class Trained(Protocol):
@@ -33,7 +33,9 @@ class Trained(Protocol):
 
 
 def _data_config(model: Trained, given: Mapping[str, Any], scoring: bool) -> DataConfig:
-    for key in given.keys() & (_SET_IN_TRAINING | (set() if scoring else {"targets", "metrics"})):
+    for key in given.keys() & (
+        _SET_IN_TRAINING | (set() if scoring else {"targets", "metrics", "label_map"})
+    ):
         when = "in training" if key in _SET_IN_TRAINING else "to scores"
         raise ZooError(f"data.{key} applies {when}, and would have no effect here. Leave it out.")
     settings = model.config.data.model_dump() | {"aligned": model.schema.aligned}

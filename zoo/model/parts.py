@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 
-from zoo.config import Choice, ModelConfig
+from zoo.config import Choice, Config
 from zoo.errors import ZooError, listing
 from zoo.interfaces import Encoder, Fusion, Head, Method, Part
+from zoo.model.heads import Heads, own_assets
 from zoo.options import fill_options
 from zoo.plugins import Kind
 from zoo.plugins.catalog import Catalog
-from zoo.tasks import Target
+from zoo.tasks import Joint, Target
 
 INTERFACES: dict[str, type[Part]] = {
     "encoder": Encoder,
@@ -67,7 +68,25 @@ def fill_chosen(
 
 
 def build_head(
-    model: ModelConfig, width: int, target: Target, catalog: Catalog, *assets: Any
+    config: Config,
+    width: int,
+    target: Target,
+    catalog: Catalog,
+    assets: Mapping[str, str] | None = None,
 ) -> Head:
-    head: Head = build_part("head", model.head, (width, target, *assets), catalog)
-    return head
+    if not isinstance(target, Joint):
+        saved = [assets] if assets else []
+        head: Head = build_part("head", config.model.head, (width, target, *saved), catalog)
+        return head
+    heads = [
+        build_part(
+            "head",
+            config.model.heads[name],
+            (width, part, *own_assets(assets or {}, name)),
+            catalog,
+        )
+        for name, part in zip(target.names, target.parts, strict=True)
+    ]
+    return Heads(
+        width, target, heads, [config.train.task_weights.get(n, 1.0) for n in target.names]
+    )

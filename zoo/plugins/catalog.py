@@ -1,20 +1,27 @@
 """Finding the installed plugins, and looking things up in them by name."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
+from hashlib import sha256
 from importlib.metadata import entry_points
+from inspect import isabstract
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import pluggy
 
 from zoo.errors import ZooError, listing, unknown
+from zoo.io.files import PathLike
 from zoo.io.yamlio import read_yaml
 from zoo.plugins import GROUP, KINDS, Component, Hooks, Kind
+from zoo.plugins.prototypes import PluginFile, Prototype, fingerprint, kind_of, name_of
 
 SECTIONS = (*KINDS, "model", "plugin")
+UNPACKAGED = "unpackaged"
 _ENTRY_KEYS = ("summary", "citation", "config", "search", "published")
 
 
@@ -32,6 +39,9 @@ class Catalog:
     def __init__(self) -> None:
         self.plugins: list[Plugin] = []
         self._offers: dict[str, dict[str, list[tuple[Plugin, Any]]]] = defaultdict(dict)
+        self._classes: dict[tuple[str, str], type] = {}
+        self.prototypes: dict[tuple[str, str], Prototype] = {}
+        """The components that have no package, by kind and name."""
 
     @classmethod
     def discover(cls) -> "Catalog":
@@ -53,12 +63,81 @@ class Catalog:
         for section, name, offer in offers:
             self._offers[section].setdefault(name, []).append((plugin, offer))
 
+    def _offer(self, plugin: Plugin, section: str, name: str, offer: Any, own: Prototype) -> None:
+        """A prototype replaces an earlier one of its name, as when a cell is run again."""
+        if name in self._offers[section] and (section, name) not in self.prototypes:
+            raise ZooError(
+                f"The {section} {name!r} of {plugin.package} has the name of one in the package "
+                f"{self.provider(section, name).package}. Rename it."
+            )
+        self._offers[section][name], self.prototypes[section, name] = [(plugin, offer)], own
+        self._classes.pop((section, name), None)
+        self.plugins += [] if plugin in self.plugins else [plugin]
+
+    def _offer_class(self, plugin: Plugin, component: type, own: Prototype) -> str:
+        kind, name = kind_of(component), name_of(component)
+        packaged = name in self._offers[kind] and (kind, name) not in self.prototypes
+        name = (
+            f"my-{name}" if packaged or (kind == "fusion" and name in self.names("model")) else name
+        )
+        summary = (vars(component).get("__doc__") or "").strip().partition("\n")[0]
+        target = f"{component.__module__}:{component.__qualname__}"
+        self._offer(plugin, kind, name, Component(kind, name, summary, target), own)
+        self._classes[kind, name] = component
+        return name
+
+    def adopt(self, component: type, code: str | None = None) -> str:
+        """The name of a class: its package's, or else one that it is known by from now on.
+        `code` is its fingerprint, if another process has taken that."""
+        kind, target = kind_of(component), f"{component.__module__}:{component.__qualname__}"
+        for name, ((_, offer), *_) in self._offers[kind].items():
+            if offer.target == target and self._classes.get((kind, name), component) is component:
+                return name
+        plugin = Plugin(component.__name__, f"the class {component.__name__}", UNPACKAGED)
+        return self._offer_class(
+            plugin, component, Prototype(component, code or fingerprint(component))
+        )
+
+    def add_file(self, file: PluginFile) -> list[str]:
+        """Add what a file's hooks offer, or without hooks each component that it defines."""
+        module, plugin = file.run(), Plugin(file.path.stem, file.path.name, UNPACKAGED)
+        own = Prototype(file, sha256(file.source.encode()).hexdigest())
+        try:
+            offers = _offers_of(module)
+        except Exception as error:
+            raise ZooError(f"The hooks of {file.path} failed ({error!r:.300}).") from error
+        for section, name, offer in offers:
+            self._offer(plugin, section, name, offer, own)
+        classes = [
+            value
+            for name, value in vars(module).items()
+            if isinstance(value, type) and value.__module__ == module.__name__
+            if hasattr(value, "plugin_kind") and not (name.startswith("_") or isabstract(value))
+        ]
+        names = [name for section, name, _ in offers if section in KINDS]
+        if not (names := names or [self._offer_class(plugin, c, own) for c in classes]):
+            raise ZooError(f"{file.path} defines no component, such as a subclass of Fusion.")
+        return names
+
+    def restore(self, prototypes: Iterable[Prototype]) -> None:
+        """Add another process's prototypes."""
+        for prototype in prototypes:
+            if prototype not in self.prototypes.values():
+                if isinstance(prototype.origin, PluginFile):
+                    self.add_file(prototype.origin)
+                else:
+                    self.adopt(prototype.origin, prototype.fingerprint)
+
     def names(self, section: str) -> list[str]:
         return list(self._offers[section])
 
     def spelling(self, section: str, name: str) -> str:
-        """The name as it is registered, if only its letter case differs."""
-        alike = [known for known in self._offers[section] if known.lower() == name.strip().lower()]
+        """The name as it is registered, if only its letter case or its dashes differ."""
+
+        def letters(text: str) -> str:
+            return re.sub(r"[-_\s]", "", text.lower())
+
+        alike = [known for known in self._offers[section] if letters(known) == letters(name)]
         return alike[0] if len(alike) == 1 else name
 
     def provider(self, section: str, name: str) -> Plugin:
@@ -72,7 +151,7 @@ class Catalog:
         """Import a component's class."""
         plugin, component = self._only(kind, name)
         try:
-            return resolve_name(component.target)
+            return self._classes.get((kind, name)) or resolve_name(component.target)
         except Exception as error:
             raise ZooError(
                 f"The {kind} {name!r} of the package {plugin.package} failed to load "
@@ -149,6 +228,14 @@ def _offers_of(module: object) -> list[tuple[str, str, Any]]:
 def default_catalog() -> Catalog:
     """The catalog of the installed packages."""
     return Catalog.discover()
+
+
+def add_plugin(plugin: PathLike | type, *, catalog: Catalog | None = None) -> list[str]:
+    """Make a class, or the components in a Python file, known by name. Returns the names."""
+    catalog = catalog or default_catalog()
+    if isinstance(plugin, type):
+        return [catalog.adopt(plugin)]
+    return catalog.add_file(PluginFile.read(Path(plugin).expanduser()))
 
 
 def installed(

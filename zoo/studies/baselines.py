@@ -35,17 +35,19 @@ def alone(
         for n, own in config.train.methods.items()
         if catalog.load("method", n).min_modalities == 1
     }
+    frozen = [place for place in config.train.freeze or () if place == f"encoders.{name}"]
     return {
         "data": config.data.model_dump(),
         "data.modalities": [name],
         "model.encoders": {} if _leaves_the_sequence_to_the_fusion(first, name) else {name: choice},
         "model.adapter.pool": pool.get(name, "auto") if isinstance(pool, dict) else pool,
         "model.head": config.model.head,
-        "train": train.model_dump() | {"methods": methods},
+        "model.heads": config.model.heads,
+        "train": train.model_dump() | {"methods": methods, "freeze": frozen or None},
         # Named one by one, so that a search leaves them alone here too.
         **{
             key: value
             for key, value in overrides.items()
-            if key.startswith("train.") and not key.startswith("train.methods")
+            if key.startswith("train.") and not key.startswith(("train.methods", "train.freeze"))
         },
     }

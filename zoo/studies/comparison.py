@@ -8,7 +8,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from zoo.config import Choice
+from zoo.config import Given
 from zoo.config.layering import ModelSource, entry_name
 from zoo.data.sources import DataSource
 from zoo.errors import ZooError, listing
@@ -36,15 +36,17 @@ class Comparison:
     executed: int
 
 
+def _shown(value: Any) -> str:
+    value = getattr(value, "__name__", value)
+    return value if isinstance(value, str) else json.dumps(value, default=_shown)
+
+
 def _variants(
     models: Sequence[ModelSource], vary: Mapping[str, Sequence[Any]], overrides: Mapping[str, Any]
 ) -> Iterator[Variant]:
     for (number, model), values in product(enumerate(models), product(*vary.values())):
         chosen = dict(zip(vary, values, strict=True))
-        shown = (
-            f"{k.rpartition('.')[2]}={v if isinstance(v, str) else json.dumps(v)}"
-            for k, v in chosen.items()
-        )
+        shown = (f"{k.rpartition('.')[2]}={_shown(v)}" for k, v in chosen.items())
         yield " ".join([model_name(model, number), *shown]), "model", model, {**overrides, **chosen}
 
 
@@ -81,10 +83,10 @@ def compare(
     trials: int = 0,
     vary: Mapping[str, Sequence[Any]] | None = None,
     baselines: bool = True,
-    head: str | None = None,
+    head: Given | None = None,
     epochs: int | None = None,
-    methods: Sequence[str | Choice] | None = None,
-    log: Sequence[str | Choice] | None = None,
+    methods: Sequence[Given] | None = None,
+    log: Sequence[Given] | None = None,
     device: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     output: PathLike | None = None,
@@ -98,7 +100,7 @@ def compare(
     `folds` cross-validates by group. `trials` first tunes every row, within each fold. `vary`
     makes a row of each combination of values for some dotted keys.
     """
-    models, vary = [models] if isinstance(models, str) else list(models), vary or {}
+    models, vary = [models] if isinstance(models, str | type) else list(models), vary or {}
     _check_sizes(models, seeds, folds, vary, trials)
     overrides = as_overrides(
         overrides, head=head, epochs=epochs, methods=methods, log=log, device=device

@@ -44,9 +44,14 @@ def _source_hash(module: str) -> str:
 
 
 def code_hash(config: Config, catalog: Catalog) -> str:
-    parts = [catalog.load(kind, name) for kind, name in config.components]
-    hashes = sorted({_source_hash(part.__module__) for part in parts})
-    return sha256(json.dumps([version("fusion-zoo"), hashes]).encode()).hexdigest()
+    hashes = set()
+    for key in config.components:
+        classes = catalog.load(*key).__mro__
+        if key in catalog.prototypes:  # its own code, and that of any packaged class beneath it
+            hashes.add(catalog.prototypes[key].fingerprint)
+            classes = [c for c in classes if c.__module__.startswith("zoo")]
+        hashes.add(_source_hash(classes[0].__module__))
+    return sha256(json.dumps([version("fusion-zoo"), sorted(hashes)]).encode()).hexdigest()
 
 
 def _description(experiment: Experiment) -> list[Any]:
@@ -70,7 +75,7 @@ def _description(experiment: Experiment) -> list[Any]:
 def run_name(experiment: Experiment, code: str) -> str:
     config = experiment.config
     settings = config.model_dump(
-        mode="json", exclude={"train": {"device", "log"}, "data": {"source"}}
+        mode="json", exclude={"train": {"device", "log", "init"}, "data": {"source"}}
     )
     facts = [settings, experiment.data_hash, _description(experiment), code]
     key = sha256(json.dumps(facts, sort_keys=True, default=str).encode())

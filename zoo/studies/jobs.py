@@ -12,6 +12,7 @@ from zoo.errors import ZooError
 from zoo.io.files import write_json, write_text
 from zoo.model.devices import named_device
 from zoo.model.experiment import Experiment
+from zoo.model.targets import selected
 from zoo.plugins.catalog import Catalog
 from zoo.studies import receipt
 from zoo.studies.identity import code_hash
@@ -58,7 +59,7 @@ def _attempt(task: PlannedRun, dataset: Dataset, catalog: Catalog, in_company: b
         raise ZooError(
             "This worker has other code for the model. Install the same versions everywhere."
         )
-    inputs = dataset.with_inputs(task.config.data.modalities)
+    inputs = selected(dataset, task.config.data)
     experiment = Experiment(task.config, inputs, task.target, task.split, catalog)
     shared_gpu = in_company and named_device(task.config.train.device).type != "cpu"
     while not task.outcome():
@@ -84,6 +85,7 @@ def perform(
 
     def guarded(number: int, task: PlannedRun) -> Job[tuple[int, str]]:
         try:
+            catalog.restore(task.prototypes)
             yield from _attempt(task, datasets[task.data], catalog, len(tasks) > 1)
         except Exception as error:
             write_text(task.folder / _ERROR, traceback.format_exc())

@@ -12,6 +12,7 @@ from zoo.io.arrays import Array
 from zoo.io.files import write_text
 from zoo.io.yamlio import dump_yaml, read_yaml
 from zoo.model.experiment import Experiment
+from zoo.plugins.prototypes import Prototype
 from zoo.studies import receipt
 from zoo.studies.identity import code_hash, run_name
 from zoo.tasks import Target
@@ -68,14 +69,23 @@ class PlannedRun:
     code: str
     folder: Path
     pruning: PruningRule | None = None
+    prototypes: Sequence[Prototype] = ()
 
     @classmethod
     def of(
         cls, experiment: Experiment, data: str, runs: Path, pruning: PruningRule | None = None
     ) -> "PlannedRun":
         config, code = experiment.config, code_hash(experiment.config, experiment.catalog)
+        used = [
+            *config.components,
+            *(("logger", name) for name in config.train.log),
+            ("dataset", config.data.reader),
+        ]
+        prototypes = [own for key, own in experiment.catalog.prototypes.items() if key in used]
         folder = runs / run_name(experiment, code)
-        return cls(config, experiment.target, experiment.split, data, code, folder, pruning)
+        return cls(
+            config, experiment.target, experiment.split, data, code, folder, pruning, prototypes
+        )
 
     def on(self, device: str) -> "PlannedRun":
         train = self.config.train.model_copy(update={"device": device})

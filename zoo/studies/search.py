@@ -97,7 +97,9 @@ class Search:
                 k: v for k, v in (catalog.default("search") | own).items() if k not in overrides
             }
         self.space, self.monitor = parse_space(space), str(config.train.monitor)
-        self.sign = catalog.load("head", config.model.head["name"]).sign(self.monitor)
+        self.sign = min(
+            catalog.load("head", h["name"]).sign(self.monitor) for h in config.model.head_choices
+        )
         axes = {k: v.points() if isinstance(v, Range) else v for k, v in self.space.items()}
         for key, values in axes.items():  # a mistaken key is reported before any training
             study.prepare(model, {**overrides, key: values[0]})

@@ -44,7 +44,7 @@ class Study:
         self.catalog, self.sources = catalog or default_catalog(), OpenSources()
         self.folder, self.executed = Path(), 0
         self.inputs: set[Path] = set()
-        self._executors: dict[str, Executor] = {}
+        self._executors: dict[tuple[str, bool], Executor] = {}
 
     @contextmanager
     def open(self) -> Iterator["Study"]:
@@ -104,13 +104,16 @@ class Study:
         return [outcomes[task.folder] or Outcome("failed") for _, task in tasks]
 
     def _carry_out(self, tasks: Sequence[PlannedRun]) -> Iterator[Answer]:
-        for device in dict.fromkeys(task.config.train.device for task in tasks):
-            if device not in self._executors:
-                self._executors[device] = self._start(device)
-            own = [task for task in tasks if task.config.train.device == device]
-            yield from self._executors[device].run(own, self.sources.datasets)
+        def place(task: PlannedRun) -> tuple[str, bool]:
+            return task.config.train.device, all(own.portable for own in task.prototypes)
 
-    def _start(self, name: str) -> Executor:
+        for key in dict.fromkeys(map(place, tasks)):
+            if key not in self._executors:
+                self._executors[key] = self._start(*key)
+            own = [task for task in tasks if place(task) == key]
+            yield from self._executors[key].run(own, self.sources.datasets)
+
+    def _start(self, name: str, portable: bool) -> Executor:
         if self.ray:
             from zoo.studies.cluster import RayWorkers
 
@@ -119,8 +122,12 @@ class Study:
         on_gpu = (device := named_device(name)).type == "cuda"
         if not on_gpu:
             choose_device(name)
-        # Other processes know only the installed plugins.
-        if self.catalog is not default_catalog() or (self.workers == 1 and not on_gpu):
+        # Other processes know only the installed plugins, and what they can be sent.
+        if (
+            self.catalog is not default_catalog()
+            or not portable
+            or (self.workers == 1 and not on_gpu)
+        ):
             return InProcess(self.catalog)
         return LocalWorkers(self.workers, device)
 

@@ -7,7 +7,7 @@ from math import inf, isfinite
 from pathlib import Path
 from typing import Any
 
-from zoo.config import Choice
+from zoo.config import Given
 from zoo.config.layering import ModelSource
 from zoo.data.sources import DataSource
 from zoo.errors import ZooError
@@ -49,6 +49,8 @@ class Tuning:
 
 
 def model_name(model: ModelSource, number: int = 0) -> str:
+    if isinstance(model, type):
+        return model.__name__
     if not isinstance(model, str | Path):
         return f"model {number + 1}"
     path = Path(model)
@@ -110,10 +112,10 @@ def tune(
     sampler: str = "tpe",
     space: PathLike | Mapping[str, Any] | None = None,
     prune: bool = True,
-    head: str | None = None,
+    head: Given | None = None,
     epochs: int | None = None,
-    methods: Sequence[str | Choice] | None = None,
-    log: Sequence[str | Choice] | None = None,
+    methods: Sequence[Given] | None = None,
+    log: Sequence[Given] | None = None,
     device: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     output: PathLike | None = None,

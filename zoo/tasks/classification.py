@@ -1,6 +1,6 @@
 """One class out of several."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -81,6 +81,15 @@ class Classification(Discrete, task="classification"):
 
     def learnable(self, labels: Array) -> Array:
         return labels < self.outputs
+
+    def merged(self, names: Mapping[str, str | None]) -> tuple[Self, Array]:
+        """With some classes under other `names` or dropped, and the matrix [K, K'] that adds up
+        their probabilities."""
+        renamed = [names.get(name, name) for name in self.classes]
+        classes = tuple(name for name in dict.fromkeys(renamed) if name is not None)
+        sums = np.array([[old == new for new in classes] for old in renamed], dtype=np.float32)
+        shares = tuple((np.array(self.shares) @ sums).tolist()) if self.shares else ()
+        return replace(self, classes=classes, shares=shares), sums
 
     def counts(self, labels: Array) -> Array:
         return np.bincount(labels, minlength=self.outputs)[None, : self.outputs]

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from zoo.errors import ZooError
 from zoo.io.arrays import Array
 from zoo.metrics import DEFINITIONS, Convention, Scores
 from zoo.tasks.labels import Columns, has_label
@@ -60,6 +61,18 @@ class Target(ABC):
     @property
     def definitions(self) -> dict[str, str]:
         return DEFINITIONS | dict(self.convention.definitions if self.convention else {})
+
+    def renamed(self, names: tuple[str, ...]) -> Self:
+        return replace(self, names=names)
+
+    def could_learn(self, columns: Columns) -> bool:
+        """Whether other labels are of a kind that suits this task."""
+        try:
+            own = {name: column[self.labelled(columns)] for name, column in columns.items()}
+            self.fitted(own).encode(own)
+        except ZooError:
+            return False
+        return True
 
     # Settled by the data
 

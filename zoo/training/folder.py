@@ -58,7 +58,7 @@ _FILES = (
     METRICS,
 )
 # These may differ on resuming: the data is recognised by its hash, wherever it has moved.
-_MOVABLE = ("train.device", "train.graphs", "data.source")
+_MOVABLE = ("train.device", "train.graphs", "train.init", "data.source")
 
 
 class Busy(ZooError):
@@ -92,7 +92,9 @@ def _completed(config: Config, catalog: Catalog) -> dict[str, Any]:
     for name, choice in model["encoders"].items():
         model["encoders"][name] = fill_choice("encoder", choice, f"model.encoders.{name}", catalog)
     model["fusion"] = fill_choice("fusion", model["fusion"], "model.fusion", catalog)
-    model["head"] = fill_choice("head", model["head"], "model.head", catalog)
+    model["head"] = model["head"] and fill_choice("head", model["head"], "model.head", catalog)
+    for name, choice in model["heads"].items():
+        model["heads"][name] = fill_choice("head", choice, f"model.heads.{name}", catalog)
     if reader and reader in catalog.names("dataset"):
         options = config.data.reader_options
         filled["data"] |= fill_options(catalog.load("dataset", reader), options, "data")

@@ -152,7 +152,8 @@ class Trainer:
 
         with self._working():
             with self.model.evaluating():
-                self.model.fusion.refit(sample())
+                if "fusion" not in self.model.frozen:
+                    self.model.fusion.refit(sample())
             self.world.share_buffers(self.model)
             self.objective.train().epoch = epoch
             for method in self.objective.each_method:

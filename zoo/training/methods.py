@@ -48,7 +48,7 @@ def build_methods(
     on_host = torch.from_numpy(labels)
 
     def new_head(width: int) -> Head:
-        head = build_head(config.model, width, model.target, catalog)
+        head = build_head(config, width, model.target, catalog)
         with torch.no_grad():
             head.prepare(on_host)
         return head

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, optim
 
 from zoo.config import TrainConfig
+from zoo.errors import ZooError
 from zoo.training.objective import Objective
 
 _OPTIMISERS: dict[str, Any] = {
@@ -53,6 +54,8 @@ class Optimiser:
         for parameter in objective.parameters():
             if parameter.requires_grad:
                 by_rate.setdefault(rates.get(parameter, settings.lr), []).append(parameter)
+        if not by_rate:
+            raise ZooError("Every weight is frozen, so there is nothing to train. Freeze less.")
         groups: list[dict[str, Any]] = [
             {"params": p, "lr": rate, "peak": rate} for rate, p in by_rate.items()
         ]

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from zoo.config import FORMAT_1_SETTINGS, Choice
+from zoo.config import FORMAT_1_SETTINGS, Given
 from zoo.config.layering import ModelSource
 from zoo.data.loading import OpenSources
 from zoo.data.schema import FORMAT_1, DataSchema
@@ -23,6 +23,7 @@ from zoo.model.composed import Model
 from zoo.model.composition import as_overrides, build
 from zoo.model.experiment import Experiment, prepare
 from zoo.model.feeding import make_batcher
+from zoo.model.fine_tuning import as_address
 from zoo.plugins.catalog import Catalog, default_catalog
 from zoo.training import folder as files
 from zoo.training.folder import RunFolder
@@ -59,14 +60,16 @@ def make_trainer(experiment: Experiment, world: World = ALONE) -> Trainer:
 def train(
     model: ModelSource | Model = None,
     *,
-    fusion: str | Choice | None = None,
-    head: str | Choice | None = None,
-    encoders: Mapping[str, str | Choice] | None = None,
+    fusion: Given | None = None,
+    head: Given | None = None,
+    encoders: Mapping[str, Given] | None = None,
     data: DataSource | None = None,
     seed: int | None = None,
     epochs: int | None = None,
-    methods: Sequence[str | Choice] | None = None,
-    log: Sequence[str | Choice] | None = None,
+    init: PathLike | Model | None = None,
+    freeze: str | Sequence[str] | None = None,
+    methods: Sequence[Given] | None = None,
+    log: Sequence[Given] | None = None,
     device: str | None = None,
     overrides: Mapping[str, Any] | None = None,
     output: PathLike | None = None,
@@ -75,14 +78,18 @@ def train(
     on_epoch: Callable[[Trainer], None] | None = None,
     catalog: Catalog | None = None,
 ) -> Run:
-    """Train from fresh weights, and write a run folder: `output`, or a new one under `runs`.
+    """Train a model, and write a run folder: `output`, or a new one under `runs`.
 
-    The first arguments are those of `compose`; a composed model stands for its config.
-    `resume` continues the folder's run, and `force` replaces it once the new run is finished.
+    The first arguments are those of `compose`. A model from `load` or from a run goes on from its
+    weights, as with `init`; one that is only composed stands for its config. `resume` continues
+    the folder's run, and `force` replaces it once the new run is finished.
     """
     if resume and force:
         raise ZooError("--resume continues a run and --force replaces it. Pass only one.")
-    catalog = catalog or (model.catalog if isinstance(model, Model) else default_catalog())
+    given = next((m for m in (model, init) if isinstance(m, Model)), None)
+    catalog = catalog or (given.catalog if given else default_catalog())
+    if isinstance(model, Model):
+        model, init = (None, model) if model.origin else (model.config, init)
     folder = RunFolder(Path(output).expanduser()) if output else None
     sources = OpenSources()
     if folder:
@@ -99,15 +106,16 @@ def train(
         encoders=encoders,
         seed=seed,
         epochs=epochs,
+        init=as_address(init) if init else None,
+        freeze=freeze,
         methods=methods,
         log=log,
         device=device,
     )
-    experiment = prepare(
-        model.config if isinstance(model, Model) else model, data, overrides, catalog, sources
-    )
+    experiment = prepare(model, data, overrides, catalog, sources)
     if folder:
-        folder.check_free(resume, force, data_paths(experiment.config.data.model_dump()))
+        start = [experiment.start.origin] if experiment.start and experiment.start.origin else []
+        folder.check_free(resume, force, data_paths(experiment.config.data.model_dump()) + start)
     with joined_world() as world:
         trainer = make_trainer(experiment, world)
         if not folder:
@@ -184,5 +192,6 @@ def execute(
             if world.leads:
                 conclude(experiment, trainer, run)
                 tracking.end(run.read(files.METRICS))
+        model.origin = (folder.path / checkpoint.FILE_NAME).absolute()
         names = (files.METRICS, files.HISTORY, files.PROVENANCE) if world.leads else ()
         return Run(folder.path, model.eval(), *world.agree([run.read(name) for name in names]))

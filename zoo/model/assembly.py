@@ -1,0 +1,50 @@
+"""Building the modules that a filled config names, with every width inferred."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from zoo.config import Choice, Config
+from zoo.data.schema import DataSchema
+from zoo.errors import ZooError
+from zoo.interfaces import Encoder, Wiring
+from zoo.model.budget import Budget
+from zoo.model.composed import Model
+from zoo.model.parts import build_head, build_part, seeded
+from zoo.nn.precision import without_denormals
+from zoo.plugins import Kind
+from zoo.plugins.catalog import Catalog
+from zoo.tasks import Target
+
+
+def assemble(
+    config: Config,
+    schema: DataSchema,
+    target: Target,
+    catalog: Catalog,
+    budget: Budget,
+    assets: Mapping[str, Mapping[str, str]],
+) -> Model:
+    """Build the parts that a filled config names, with any `assets` that they saved."""
+
+    def part(kind: Kind, place: str, choice: Choice, *arguments: Any) -> Any:
+        saved = (assets[place],) if place in assets else ()
+        return build_part(kind, choice, arguments + saved, catalog)
+
+    inputs = schema.inputs
+    with without_denormals(), seeded(config.train.seed), budget:
+        encoders: dict[str, Encoder] = {}
+        for name, spec in inputs.items():
+            choice = config.model.encoders[name]
+            if spec.kind not in catalog.load("encoder", choice["name"]).reads:
+                raise ZooError(
+                    f"{name} is {spec}, which the encoder {choice['name']!r} does not read. "
+                    f"Leave its encoder out to get a fitting one, or see `zoo list encoders`."
+                )
+            encoders[name] = part("encoder", f"encoders.{name}", choice, spec.width)
+        widths = {name: encoder.out_width for name, encoder in encoders.items()}
+        fusion = part("fusion", "fusion", config.model.fusion, widths)
+        new_head = partial(build_head, config, target=target, catalog=catalog)
+        fusion.connect(Wiring(encoders, target, new_head))
+        head = build_head(config, fusion.out_width, target, catalog, assets.get("head"))
+        return Model(config, schema, encoders, fusion, head, catalog)
