@@ -137,7 +137,7 @@ def metrics(build: Build) -> None:
     head = subject.part
     assert isinstance(head, Head)
     predictions = torch.stack(subject.predict(subject.inputs()))
-    scores = head.metrics(predictions.numpy(), subject.labels(head, len(predictions)).numpy())
+    scores = head.metrics(predictions.numpy(), subject.labels(len(predictions)).numpy())
     require(head.monitor in {*scores, "loss"}, f"{head.monitor!r} is not among {list(scores)}")
 
 
@@ -148,7 +148,7 @@ def head_outputs(build: Build) -> None:
     head = subject.part.eval()
     assert isinstance(head, Head)
     (stream,) = subject.inputs().values()
-    features, labels = stream.values[:, 0], subject.labels(head, len(stream.lengths))
+    features, labels = stream.values[:, 0], subject.labels(len(stream.lengths))
     with torch.no_grad():
         outputs = head(features)
         require(isinstance(outputs, Tensor), f"`forward` returns a {type(outputs).__name__}")

@@ -1,14 +1,19 @@
 """One way to build, feed and run an encoder, a fusion or a head on its own."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from zoo.interfaces import Encoder, Fusion, Head, Part, Stream, Streams
+from zoo.config.layering import as_choice
+from zoo.interfaces import Encoder, Fusion, Head, Part, Step, Stream, Streams, Wiring
 from zoo.io.arrays import Array
+from zoo.model.parts import build_part
+from zoo.nn import pool
+from zoo.plugins.catalog import default_catalog
 from zoo.tasks import Target
 
 WIDTHS = {"text": 6, "audio": 4, "vision": 5, "pose": 3}
@@ -31,6 +36,47 @@ def example_labels(task: str, count: int) -> tuple[Target, dict[str, Array]]:
     return Target.of(task, tuple(columns)).fitted(columns), {
         n: c[:count] for n, c in columns.items()
     }
+
+
+def _default_head(width: int, target: Target) -> Head:
+    catalog = default_catalog()
+    choice = as_choice(catalog.default("heads")[target.task])
+    head: Head = build_part("head", choice, (width, target), catalog)
+    return head
+
+
+def _pooled(streams: Streams) -> dict[str, Tensor]:
+    return {name: pool(stream, "mean") for name, stream in streams.items()}
+
+
+def _by_sample(output: Stream | Tensor) -> list[Tensor]:
+    if isinstance(output, Stream):
+        return [steps[:length] for steps, length in zip(*output, strict=True)]
+    return list(output)
+
+
+def _total(losses: Mapping[str, Tensor]) -> Tensor:
+    for name, loss in losses.items():
+        require(isinstance(loss, Tensor) and not loss.dim(), f"the loss {name!r} is not a scalar")
+    return sum(losses.values(), torch.zeros(()))
+
+
+def _prepare_heads(module: nn.Module, labels: Tensor) -> None:
+    if isinstance(module, Head):
+        module.prepare(labels)
+    else:
+        for child in module.children():
+            _prepare_heads(child, labels)
+
+
+class _Unchanged(Encoder):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.out_width = width
+
+    def forward(self, stream: Stream) -> Stream:
+        """[B, T, width] → [B, T, width]"""
+        return stream
 
 
 class Subject:
@@ -57,6 +103,17 @@ class Subject:
             arguments = (1 if self.tokens else WIDTHS["text"],)
             self.takes = "vectors" if cls.reads == ("vector",) else "sequences"
         self.part: Part = cls(*arguments, *([assets] if assets else []), **options)
+        self.target = (
+            self.part.target if isinstance(self.part, Head) else example_labels("regression", 3)[0]
+        )
+        if isinstance(self.part, Fusion):
+            encoders = {name: _Unchanged(width) for name, width in self.widths.items()}
+            new_head = partial(_default_head, target=self.target)
+            self.part.connect(Wiring(encoders, self.target, new_head))
+            require(
+                not any(isinstance(module, _Unchanged) for module in self.part.modules()),
+                "it holds an encoder as a module, whose weights would be saved twice",
+            )
 
     def noise(self, name: str, batch: int, steps: int) -> Tensor:
         if self.tokens:
@@ -86,11 +143,12 @@ class Subject:
             padded[name] = Stream(noise, lengths)
         return padded
 
-    def labels(self, head: Head, count: int) -> Tensor:
-        return torch.from_numpy(head.target.encode(example_labels(head.task, count)[1]))
+    def labels(self, count: int) -> Tensor:
+        return torch.from_numpy(self.target.encode(example_labels(self.target.task, count)[1]))
 
-    def run(self, streams: Streams) -> list[Tensor]:
-        """Each sample's output, after checking its shape and that it is finite."""
+    def forward(self, streams: Streams) -> Stream | Tensor:
+        """An encoder's or a fusion's output, or a head's predictions, after checking their shape
+        and that they are finite."""
         part, first = self.part, next(iter(streams.values()))
         batch, given = len(first.lengths), [stream.values.clone() for stream in streams.values()]
         if isinstance(part, Encoder):
@@ -116,28 +174,41 @@ class Subject:
         require(output.isfinite().all(), "the output is not finite")
         unchanged = map(torch.equal, given, (stream.values for stream in streams.values()))
         require(all(unchanged), "it changed its input in place")
-        if isinstance(part, Encoder):
-            return [steps[:length] for steps, length in zip(output, lengths, strict=True)]
-        return list(output)
+        return Stream(output, lengths) if isinstance(part, Encoder) else output
+
+    def run(self, streams: Streams) -> list[Tensor]:
+        """Each sample's output."""
+        return _by_sample(self.forward(streams))
 
     def predict(self, streams: Streams) -> list[Tensor]:
         self.part.eval()
         with torch.no_grad():
             return self.run(streams)
 
+    def _step(self, streams: Streams) -> tuple[Step, Tensor]:
+        """A forward pass as training shows it, and a loss that reaches every output."""
+        part, (name, first) = self.part, next(iter(streams.items()))
+        labels = self.labels(len(first.lengths))
+        if isinstance(part, Head):
+            outputs = part(fused := first.values[:, 0])
+            require(part.loss(outputs, labels).dim() == 0, "the loss is not a scalar")
+            loss = _total(part.terms(outputs, labels))
+        else:
+            output = self.forward(streams)
+            values = torch.cat([sample.flatten() for sample in _by_sample(output)])
+            loss = (values * torch.randn_like(values)).sum()
+            if isinstance(output, Stream):
+                streams, output = {name: output}, pool(output, "mean")
+            fused = output
+            outputs = _default_head(fused.shape[1], self.target).requires_grad_(False)(fused)
+        return Step(labels, torch.arange(len(labels)), 0, streams, fused, outputs, _pooled), loss
+
     def backward(self, streams: Streams) -> Tensor:
         """The gradients of one training step, which must be finite. Returns its loss."""
         part = self.part.train()
         part.zero_grad()
-        if isinstance(part, Head):
-            features = next(iter(streams.values())).values[:, 0]
-            loss = part.loss(part(features), self.labels(part, len(features)))
-            require(loss.dim() == 0, "the loss is not a scalar")
-        else:
-            outputs = torch.cat([output.flatten() for output in self.run(streams)])
-            loss = (outputs * torch.randn_like(outputs)).sum()
-        if (extra := part.auxiliary_loss()) is not None:
-            loss = loss + extra
+        step, loss = self._step(streams)
+        loss = loss + _total(part.losses(step))
         require(loss.isfinite(), "the loss is not finite")
         if loss.requires_grad:
             loss.backward()
@@ -150,9 +221,8 @@ class Subject:
         """Move away from the initial state, in which layers may be zero and buffers unset."""
         with torch.no_grad():
             self.part.eval()
-            if isinstance(self.part, Head):
-                self.part.prepare(self.labels(self.part, 16))
-            elif isinstance(self.part, Fusion):
+            _prepare_heads(self.part, self.labels(16))
+            if isinstance(self.part, Fusion):
                 self.part.refit(self.inputs() for _ in range(4))
         for _ in range(steps):
             self.backward(self.inputs())

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from zoo.interfaces import Fusion, Stream, Streams
+from zoo.interfaces import Fusion, Step, Stream, Streams
 from zoo.nn import Attention, Dropout, mlp, readout, vectors
 from zoo.options import Rate, Width
 
@@ -81,7 +81,7 @@ class MISA(Fusion):
         self.attention_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = Dropout(layer_dropout)
         self.output = readout(2 * self.out_width, self.out_width, dropout)
-        self._loss: Tensor | None = None
+        self._losses: dict[str, Tensor] = {}
 
     def forward(self, streams: Streams) -> Tensor:
         """[B, 1, D_m] each → [B, N·width]"""
@@ -96,11 +96,11 @@ class MISA(Fusion):
             errors = F.mse_loss(
                 each(self.reconstruct, private + shared), projected, reduction="none"
             )
-            self._loss = (
-                self.weights[0] * similarity_loss(shared, present)
-                + self.weights[1] * difference_loss(private, shared, present)
-                + self.weights[2] * (errors * present).mean()
-            )
+            self._losses = {
+                "similarity": self.weights[0] * similarity_loss(shared, present),
+                "difference": self.weights[1] * difference_loss(private, shared, present),
+                "reconstruction": self.weights[2] * (errors * present).mean(),
+            }
         tokens = torch.cat([private, shared]).transpose(0, 1)
         tokens = self.attention_norm(
             tokens + self.dropout(self.attention(tokens, Stream.of(tokens)))
@@ -109,6 +109,6 @@ class MISA(Fusion):
         fused: Tensor = self.output(tokens.flatten(1))
         return fused
 
-    def auxiliary_loss(self) -> Tensor | None:
-        loss, self._loss = self._loss, None
-        return loss
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        losses, self._losses = self._losses, {}
+        return losses

@@ -317,8 +317,12 @@ def test_misa_losses(widths):
         for net, p, s, x in zip(fusion.reconstruct, private, shared, u, strict=True)
     ]
     difference = sum((rows(a).T @ rows(b)).square().mean() for a, b in pairs)
-    expected = 2 * sum(gaps) / len(gaps) + 3 * difference + 5 * sum(errors) / len(errors)
-    assert_close(fusion.auxiliary_loss(), expected)
+    expected = {
+        "similarity": 2 * sum(gaps) / len(gaps),
+        "difference": 3 * difference,
+        "reconstruction": 5 * sum(errors) / len(errors),
+    }
+    assert_close(fusion.losses(None), expected)
 
 
 def test_misa_encoder():
