@@ -28,6 +28,10 @@ VARIANTS = [
     ("fusion", "mult", {"causal": True, "layers": 2, "attention_dropout": 0.1}),
     ("fusion", "mbt", {"layers": 3, "alone": 1, "positions": 4}),
     ("encoder", "hf", {"frozen": True}),
+    ("fusion", "mag", {"norm": True, "text": "audio", "beta": 0.1}),
+    ("head", "classification", {"weights": "balanced", "focal": 0.5, "smoothing": 0.1}),
+    ("head", "classification", {"weights": {"b": 3}}),
+    ("head", "multilabel", {"weights": "balanced", "focal": 2}),
     ("head", "regression", {"bounds": [-3, 3], "loss": "huber"}),
 ]
 
@@ -128,6 +132,31 @@ class UnsavedRefit(Sound):
 
     def forward(self, streams):
         return super().forward(streams) + self.shift
+
+
+class OwnHead(Sound):
+    """Correct: `connect` adds a head, which only `losses` trains."""
+
+    def connect(self, wiring):
+        self.head = wiring.new_head(wiring.widths["audio"])
+
+    def losses(self, step):
+        return {"audio": self.head.loss(self.head(step.vectors["audio"]), step.labels)}
+
+
+class ForgetsItsHead(OwnHead):
+    def losses(self, step):
+        return {}
+
+
+class LosesBySample(Sound):
+    def losses(self, step):
+        return {"size": step.fused.square().mean(dim=1)}
+
+
+class AdoptsAnEncoder(Sound):
+    def connect(self, wiring):
+        self.encoder = wiring.encoders["text"]
 
 
 class MonitorsNothing(Head):
@@ -274,6 +303,9 @@ BROKEN = [
     ("modality_counts", OnlyThree),
     ("gradients", UnusedWeight),
     ("gradients", UnregisteredWeight),
+    ("gradients", ForgetsItsHead),
+    ("gradients", LosesBySample),
+    ("save_and_load", AdoptsAnEncoder),
     ("save_and_load", UnsavedRefit),
     ("metrics", MonitorsNothing),
     ("head_outputs", ReturnsAPair),
@@ -299,6 +331,11 @@ BROKEN = [
 def test_check_catches_its_broken_component(name, component):
     (check,) = (check for check in checks_for(component) if check.name == name)
     with pytest.raises(ConformanceError):
+        check()
+
+
+def test_the_kit_connects_a_fusion_and_trains_its_named_losses():
+    for check in checks_for(OwnHead):
         check()
 
 

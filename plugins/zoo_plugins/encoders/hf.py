@@ -1,19 +1,21 @@
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
-from torch import nn
+from torch import Tensor, nn
 
 from zoo.errors import ZooError, require_extra, warn
-from zoo.interfaces import Encoder, Stream
-from zoo.nn import Dropout, visible_steps
+from zoo.interfaces import Encoder, Stream, Streams
+from zoo.nn import Dropout, common_lengths, visible_steps
 from zoo.options import Rate, Width
 from zoo_plugins.encoders import hf_networks
+from zoo_plugins.encoders.handover import Edit, Inside
+from zoo_plugins.encoders.hf_inside import Seam
 
 # Keys of a model's config that can make transformers fetch or run further code.
 _UNSAFE_KEYS = ("auto_map", "quantization_config", "attn_implementation", "experts_implementation")
@@ -127,7 +129,9 @@ class HuggingFace(Encoder):
             self.network.pooler = nn.Identity()  # unused, and often not pretrained
         self.network.requires_grad_(not frozen).train(not frozen)
         self.network.get_input_embeddings().requires_grad_(False)
-        self.precomputes, self.lr, self.precision = frozen, lr, precision
+        self.model, self.frozen, self.lr, self.precision = model, frozen, lr, precision
+        self.precomputes = frozen
+        self.inside: _Inside | None = None
         # Some models reserve two of their positions.
         positions = hf_networks.positions(getattr(self.network, "config", network.config))
         limit = facts["longest"] if facts["longest"] <= positions else positions - 2
@@ -175,18 +179,74 @@ class HuggingFace(Encoder):
             )
         return numbers
 
+    def hand_over(self, layer: int) -> Inside:
+        self.inside = _Inside(self, layer)
+        self.precomputes, self.out_width = (
+            False,
+            self.network.get_input_embeddings().weight.shape[1],
+        )
+        return self.inside
+
+    def run_network(self, run: Callable[[Tensor | slice, int], Tensor], real: Tensor) -> Tensor:
+        """[B, T, D], from `run(rows, steps)`, in the mode and the precision that are due."""
+        tuning = self.training and not self.frozen
+        halve = tuning and self.precision == "auto" and _has_fast_bfloat16(real.device)
+        self.network.train(tuning)
+        with torch.autocast(real.device.type, torch.bfloat16, enabled=halve):
+            if self.sees_padding:
+                return hf_networks.by_length(run, real).float()
+            return run(slice(None), real.shape[1]).float()
+
+    def _ids(self, stream: Stream) -> Tensor:
+        return stream.values.masked_fill(~stream.mask(), self.padding)[:, :, 0]
+
     def precompute(self, stream: Stream) -> Stream:
         """token ids [B, T, 1] → the network's states [B, T, its width]"""
-        ids = stream.values.masked_fill(~stream.mask(), self.padding)[:, :, 0]
-        tuning = self.training and not self.precomputes
-        halve = tuning and self.precision == "auto" and _has_fast_bfloat16(ids.device)
-        self.network.train(tuning)
-        with torch.autocast(ids.device.type, torch.bfloat16, enabled=halve):
-            run = hf_networks.states_unpadded if self.sees_padding else hf_networks.states
-            states = run(self.network, ids, visible_steps(stream)[:, 0])
-        return Stream(states.float(), stream.lengths)
+        ids, real = self._ids(stream), visible_steps(stream)[:, 0]
+
+        def run(rows: Tensor | slice, steps: int) -> Tensor:
+            return hf_networks.states(self.network, ids[rows, :steps], real[rows, :steps])
+
+        return Stream(self.run_network(run, real), stream.lengths)
 
     def forward(self, stream: Stream) -> Stream:
         """token ids [B, T, 1], or their precomputed states → [B, T, out_width]"""
+        if self.inside:
+            self.inside.tokens = stream.lengths
+            return Stream(self.network.get_input_embeddings()(self._ids(stream)), stream.lengths)
         values, lengths = stream if stream.values.is_floating_point() else self.precompute(stream)
         return Stream(self.project(self.dropout(values)), lengths)
+
+
+class _Inside:
+    """All of the encoder that follows its word embeddings."""
+
+    def __init__(self, encoder: HuggingFace, layer: int) -> None:
+        self.encoder, self.seam = encoder, Seam(encoder.network, layer, encoder.model)
+        self.width, self.out_width = self.seam.width, encoder.out_width
+        self.tokens: Tensor | None = None
+        """The lengths of the latest texts, which show whether they were resampled since."""
+
+    def __call__(self, streams: Streams, name: str, edit: Edit) -> Stream:
+        """[B, T, D_m] each → [B, at most `max_tokens`, out_width]. An absent text is read as
+        blank tokens, one for each step of the other modalities."""
+        encoder, text = self.encoder, streams[name]
+        if encoder.training and self.tokens is not None and not self.tokens.equal(text.lengths):
+            raise ZooError(
+                f"The fusion works inside the network of {name}, so the other modalities must be "
+                f"aligned to it. Add --set model.adapter.anchor={name}."
+            )
+        lengths = common_lengths(streams).clamp(max=encoder.max_tokens)
+        embedded = text.zero_padded()[:, : encoder.max_tokens]
+        real = visible_steps(Stream(embedded, lengths))[:, 0]
+
+        def run(rows: Tensor | slice, steps: int) -> Tensor:
+            piece = {
+                n: Stream(s.values[rows, :steps], s.lengths[rows].clamp(max=encoder.max_tokens))
+                for n, s in streams.items()
+            }
+            return self.seam.states(
+                embedded[rows, :steps], real[rows, :steps], lambda states: edit(states, piece)
+            )
+
+        return Stream(encoder.project(encoder.dropout(encoder.run_network(run, real))), lengths)

@@ -1,6 +1,6 @@
 """Finding the text encoder within any network of transformers, by trying its parts."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -31,13 +31,13 @@ def states(network: Any, ids: Tensor, real: Tensor) -> Tensor:
     return found
 
 
-def states_unpadded(network: Any, ids: Tensor, real: Tensor) -> Tensor:
-    """As `states`, for a network whose mask lets padding through: each length runs on its own."""
+def by_length(run: Callable[[Tensor | slice, int], Tensor], real: Tensor) -> Tensor:
+    """[B, T, D], for a network whose mask lets padding through: `run(rows, length)` gives the
+    states of the rows of each length."""
     lengths, pieces, order = real.sum(dim=1), [], []
     for length in sorted(set(lengths.tolist())):
         rows = (lengths == length).nonzero()[:, 0]
-        found = states(network, ids[rows, :length], real[rows, :length])
-        pieces.append(torch.nn.functional.pad(found, (0, 0, 0, ids.shape[1] - length)))
+        pieces.append(torch.nn.functional.pad(run(rows, length), (0, 0, 0, real.shape[1] - length)))
         order.append(rows)
     return torch.cat(pieces)[torch.cat(order).argsort()]
 

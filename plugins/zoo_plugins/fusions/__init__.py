@@ -3,6 +3,7 @@
 COMPONENTS: list[tuple[str, str, str]] = [
     ("concat", "concat:Concat", "Concatenation; takes a single modality too"),
     ("df", "df:DeepFusion", "Deep Fusion: a joint network over the embeddings"),
+    ("df-decision", "df_decision:DecisionFusion", "Deep Fusion over each modality's prediction"),
     ("tfn", "tfn:TFN", "Tensor Fusion Network: the full outer product"),
     ("lmf", "lmf:LMF", "Low-rank Multimodal Fusion"),
     ("hoidp", "hoidp:HOIDP", "The outer product, projected by higher-order orthogonal iteration"),
@@ -17,6 +18,7 @@ COMPONENTS: list[tuple[str, str, str]] = [
     ("mbt", "mbt:MBT", "Transformers that meet in a few bottleneck tokens"),
     ("qmf", "qmf:QMF", "Quantum-inspired fusion, measured over windows of words"),
     ("misa", "misa:MISA", "Modality-invariant and modality-specific subspaces"),
+    ("mag", "mag:MAG", "Multimodal Adaptation Gate, inside a pretrained text network"),
     ("gmu", "gmu:GMU", "Gated Multimodal Unit"),
     ("mutan", "mutan:MUTAN", "Tucker fusion with a core of low-rank slices"),
     ("mfb", "mfb:MFB", "Multimodal factorised bilinear pooling"),

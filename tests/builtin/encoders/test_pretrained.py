@@ -249,3 +249,33 @@ def test_a_missing_model_or_extra_is_named(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(ZooError, match=r'pip install ".\[text\]"'):
         HuggingFace(1)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *("roberta", "distilbert", "albert", "deberta-v2", "mpnet", "electra", "xlnet", "t5"),
+        *("bart", "gpt2", "opt", "llama", "fnet", "convbert"),
+    ],
+)
+def test_a_fusion_can_edit_the_states_inside_each_architecture(kind):
+    save_tiny(kind)
+    encoder, lengths = HuggingFace(1, model=kind).eval(), torch.tensor([5, 9, 1])
+    tokens, beside = torch.randint(5, 60, (3, 9, 1)), torch.randn(3, 9, 16)
+
+    def states(weight, rows=slice(None), steps=9):
+        text = encoder(Stream(tokens[rows, :steps], lengths[rows]))
+        streams = {"text": text, "other": Stream(beside[rows, :steps], lengths[rows])}
+        return inside(streams, "text", lambda e, own: e + weight * own["other"].values)
+
+    plain, inside = encoder(Stream(tokens, lengths)), encoder.hand_over(0)
+    torch.testing.assert_close(states(0).zero_padded(), plain.zero_padded())
+    assert not torch.allclose(states(1).zero_padded(), plain.zero_padded(), atol=1e-2)
+    torch.testing.assert_close(states(1).values[:1, :5], states(1, slice(1), 5).values)
+
+
+@pytest.mark.parametrize("kind", ["squeezebert", "clip_text_model"])
+def test_a_network_that_cannot_be_edited_is_refused_by_name(kind):
+    save_tiny(kind)
+    with pytest.raises(ZooError, match=f"cannot work inside '{kind}'"):
+        HuggingFace(1, model=kind).hand_over(0)
