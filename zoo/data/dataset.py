@@ -239,6 +239,12 @@ class Dataset:
             self._selections[key] = replace(self, modalities=chosen, selected_from=self)
         return self._selections[key]
 
+    def with_modalities(self, changed: Mapping[str, Modality], **more: Any) -> "Dataset":
+        """With some of its modalities in another form."""
+        if not changed:
+            return self
+        return replace(self, modalities={**self.modalities, **changed}, selected_from=self, **more)
+
     @cached_property
     def _selections(self) -> dict[tuple[str, ...], "Dataset"]:
         return {}

@@ -35,6 +35,7 @@ def _modality(modality: Modality) -> dict[str, Any]:
         },
         "padding": modality.padding,
         "columns": list(modality.columns),
+        "categories": {column: len(levels) for column, levels in modality.levels.items()},
         "absent": int((modality.lengths == 0).sum()),
         "non_finite": modality.non_finite,
     }
@@ -94,7 +95,11 @@ def data_info(data: DataSource, **options: Any) -> dict[str, Any]:
     )
     reasons = accounts.row_reasons(dataset, np.any(known, axis=0) if known else None, split)
     ledger = accounts.full_ledger(dataset, targets, reasons, gone)
-    ranges = {name: Ranges.of(m, rows) for name, m in dataset.modalities.items() if m.numeric}
+    ranges = {
+        name: Ranges.of(m, rows)
+        for name, m in dataset.modalities.items()
+        if m.numeric and not m.levels
+    }
     warnings = [
         *accounts.reading_warnings(dataset, ledger),
         *leaks,

@@ -1,16 +1,20 @@
 """One modality of a data set: all samples' real steps, end to end."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.io.arrays import Array
+from zoo.io.arrays import Array, is_text
 
-InputKind = Literal["vector", "sequence", "raw_text", "tokens"]
+MediaKind = Literal["image", "sound", "video"]
+InputKind = Literal["vector", "sequence", "raw_text", "tokens"] | MediaKind
+
+MEDIA_KINDS = get_args(MediaKind)
 
 MAX_STEPS = 1_000_000
 _BLOCK_VALUES = 2**21
@@ -27,11 +31,13 @@ def as_float32(values: Any) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Modality:
-    """`values` holds float32 [steps, D], token ids [steps, 1], or one string for each step.
+    """`values` holds float32 [steps, D], token ids [steps, 1], or one string for each step: a
+    text, or the path of a media file.
 
     `lengths` [N] gives each sample's number of steps, 0 where it lacks the modality.
     `padding` records the side on which the source was padded, and `columns` any names of its D
-    features, by which new data is matched.
+    features, by which new data is matched. A column that is in `levels` holds categories, as
+    their numbers among these names. Training turns them into indicators, by a `vocabulary`.
     """
 
     kind: InputKind
@@ -39,6 +45,8 @@ class Modality:
     lengths: Array
     padding: str = "none"
     columns: tuple[str, ...] = ()
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    vocabulary: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.lengths.ndim != 1 or self.lengths.min(initial=0) < 0:
@@ -50,7 +58,9 @@ class Modality:
             )
         if self.lengths.max(initial=0) > MAX_STEPS:
             raise ZooError(f"A sample has more than {MAX_STEPS:,} steps, which is the limit.")
-        if self.kind != "raw_text" and (self.values.ndim != 2 or not self.values.shape[1]):
+        if self.kind not in ("raw_text", *MEDIA_KINDS) and (
+            self.values.ndim != 2 or not self.values.shape[1]
+        ):
             raise ZooError(f"Expected steps by features, but the shape is {self.values.shape}.")
         if self.columns and len(self.columns) != self.width:
             raise ZooError(f"There are {len(self.columns)} names for {self.width} features.")
@@ -92,6 +102,26 @@ class Modality:
         """From one string for each sample. A blank one is absent."""
         present = np.array([bool(text.strip()) for text in texts], dtype=bool)
         return cls("raw_text", np.array(texts, dtype=object)[present], present.astype(np.int64))
+
+    @classmethod
+    def from_files(cls, kind: MediaKind, paths: Sequence[Path | None]) -> "Modality":
+        """From one local file for each sample, for an extractor. One may turn out to be missing."""
+        names = np.array([str(path.absolute()) for path in paths if path], dtype=object)
+        return cls(kind, names, np.array([path is not None for path in paths], dtype=np.int64))
+
+    @classmethod
+    def from_columns(cls, columns: Mapping[str, Array]) -> "Modality":
+        """From named columns [N] of numbers, or of strings for categories. NaN and empty strings
+        are missing, and a row with nothing else is absent."""
+        levels, values = {}, []
+        for name, column in columns.items():
+            if is_text(column):
+                names, codes = np.unique(np.append(column, ""), return_inverse=True)
+                levels[name], column = tuple(names[1:]), np.where(codes > 0, codes - 1, np.nan)[:-1]
+            values.append(as_float32(column))
+        matrix = np.stack(values, axis=1)
+        vectors = cls.from_vectors(matrix, np.asarray(~np.isnan(matrix).all(axis=1)))
+        return replace(vectors, columns=tuple(columns), levels=levels)
 
     @classmethod
     def concatenate(cls, name: str, pieces: Sequence["Modality"]) -> "Modality":
@@ -156,4 +186,5 @@ class Modality:
     def non_finite(self) -> int:
         """How many values are NaN or infinite."""
         blocks = self.blocks(np.arange(len(self))) if self.numeric else ()
-        return sum(block.size - int(np.count_nonzero(np.isfinite(block))) for block in blocks)
+        numbers = [name not in self.levels for name in self.columns] if self.levels else slice(None)
+        return sum(int(np.count_nonzero(~np.isfinite(block[:, numbers]))) for block in blocks)

@@ -104,6 +104,9 @@ class Reader(ABC):
     generated: ClassVar[bool] = False
     """Whether it needs no file, and is chosen by giving its name as the source."""
 
+    refines: ClassVar[tuple[str, ...]] = ()
+    """The names of more general readers, which give way if it recognises a source too."""
+
     @classmethod
     def recognises(cls, source: Source) -> bool:
         return False

@@ -45,6 +45,7 @@ def recognise(source: Source, preferred: str | None, insist: bool, catalog: Cata
             failures.append(str(error))
         except Exception as error:
             warn(f"The data set plugin {name} failed on {source}: {error!r}")
+    claims = [name for name in claims if not any(name in readers[c].refines for c in claims)]
     if len(claims) > 1:
         raise ZooError(
             f"{source} could be read as {listing(claims)}. Choose with --set data.reader=NAME."

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.modality import Modality
+from zoo.data.media import content_digest
+from zoo.data.modality import MEDIA_KINDS, Modality
 from zoo.io.arrays import Array
 
 SIZE = 6
@@ -21,7 +22,7 @@ ROUNDING = 2e-4
 _SAMPLED_STEPS, _FARTHEST = 1000, 30
 _FEWEST_DISTINCT, _NEIGHBOURS = 20, 8
 _LOOSEST, _FALSE_MATCHES = 0.05, 1e-5
-_BITS_PER_TOKEN = 6.0
+_BITS_PER_TOKEN, _BITS_PER_FILE = 6.0, 64.0
 
 
 def hashes(texts: Any) -> Array:
@@ -67,6 +68,10 @@ class Ruler:
             # People repeat a few short phrases. If most texts recur, they have been copied.
             bits = 0 if len(counts) < _FEWEST_DISTINCT else 8 if (counts > 1).mean() > 0.5 else 1
             return cls(np.zeros(1), np.ones(1), bits)
+        if modality.kind in MEDIA_KINDS:
+            # One picture for many rows, as of a product, says nothing of any one of them.
+            copied = len(set(modality.values[numbers])) >= _FEWEST_DISTINCT
+            return cls(np.zeros(1), np.ones(1), _BITS_PER_FILE * copied)
         if not modality.numeric or not len(numbers):
             return cls(np.zeros(modality.width), np.ones(modality.width), _BITS_PER_TOKEN)
         chosen = np.sort(np.random.default_rng(0).permutation(numbers)[:_SAMPLED_STEPS])
@@ -84,6 +89,9 @@ class Ruler:
         if part.kind == "raw_text":
             texts = [" ".join(text.casefold().split()) for text in part.values]
             return _scatter(hashes(texts)), np.array(list(map(len, texts)))
+        if part.kind in MEDIA_KINDS:
+            digests = list(map(content_digest, part.values))
+            return _scatter(hashes(map(str, digests))), np.array(list(map(bool, digests)), int)
         if not part.numeric:
             return _scatter(part.values[:, 0]), np.ones(len(part.values))
         finite = np.isfinite(part.values)

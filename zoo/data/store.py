@@ -38,6 +38,7 @@ def write_dataset(dataset: Dataset, path: Path, origin: Mapping[str, Any] | None
         "notes": list(dataset.notes),
         "ledger": [asdict(entry) for entry in dataset.ledger],
         "features": {name: m.columns for name, m in dataset.modalities.items() if m.columns},
+        "levels": {name: m.levels for name, m in dataset.modalities.items() if m.levels},
         "readings": dataset.readings,
         "origin": origin,
     }
@@ -59,6 +60,7 @@ def open_dataset(path: Path) -> Dataset:
                     arrays[f"lengths/{name}"],
                     padding,
                     tuple(features.get(name, ())),
+                    {k: tuple(v) for k, v in facts.get("levels", {}).get(name, {}).items()},
                 )
                 for name, kind, padding in facts["modalities"]
             },

@@ -9,7 +9,9 @@ import pluggy
 
 GROUP = "fusion_zoo"
 
-Kind = Literal["encoder", "fusion", "head", "method", "dataset", "convention", "logger"]
+Kind = Literal[
+    "encoder", "fusion", "head", "method", "dataset", "extractor", "convention", "logger"
+]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 hookimpl = pluggy.HookimplMarker(GROUP)

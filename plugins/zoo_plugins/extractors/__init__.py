@@ -1,0 +1,3 @@
+"""The built-in extractors."""
+
+COMPONENTS: list[tuple[str, str, str]] = []
