@@ -9,21 +9,23 @@ import torch
 
 from zoo.data.reader import Reader
 from zoo.errors import ZooError, listing, unknown
-from zoo.interfaces import Encoder, Fusion, Head
+from zoo.interfaces import Encoder, Fusion, Head, Logger, Method
 from zoo.metrics import Convention
 from zoo.model.parts import seeded
 from zoo.options import fill_options
 from zoo.plugins import KINDS
 from zoo.plugins.catalog import Catalog, default_catalog
-from zoo.testing import conventions, parts, readers
+from zoo.testing import conventions, loggers, methods, parts, readers
 from zoo.testing.subject import ConformanceError, Subject
 
 __all__ = ["Check", "ConformanceError", "check_plugin", "checks_for"]
 
 # Each of their checks takes the class with its options filled in, as a `functools.partial`.
 _STANDALONE: dict[type, Sequence[Callable[[Any], None]]] = {
+    Method: methods.CHECKS,
     Reader: readers.CHECKS,
     Convention: conventions.CHECKS,
+    Logger: loggers.CHECKS,
 }
 
 

@@ -1,7 +1,8 @@
 """A real, tiny training run around one part, on synthetic data."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -13,7 +14,8 @@ from torch import Tensor
 
 from zoo.data import Dataset, LabelSet, Modality
 from zoo.errors import ZooWarning
-from zoo.interfaces import Encoder, Fusion, Head, Streams
+from zoo.interfaces import Encoder, Fusion, Streams
+from zoo.metrics import Task
 from zoo.model.checkpoint import load
 from zoo.nn import vectors
 from zoo.plugins import Component, Kind, hookimpl
@@ -23,7 +25,8 @@ from zoo.testing.subject import TEXTS, WIDTHS, example_labels, require
 from zoo.training.folder import PREDICTIONS
 from zoo.training.run import train
 
-SUBJECT, _JOIN = "under-test", "under-test-join"
+SUBJECT, JOIN = "under-test", "under-test-join"
+SETTINGS = {"epochs": 2, "batch_size": 4, "device": "cpu"}
 # Training ends in a batch of one, and validation takes two batches.
 _SPLIT = np.repeat(["train", "valid", "test"], [9, 18, 4])
 
@@ -38,9 +41,9 @@ class _Join(Fusion):
         return torch.cat(vectors(streams), dim=1)
 
 
-def _catalog(kind: Kind, part: type) -> Catalog:
+def catalog_with(kind: Kind, part: type) -> Catalog:
     """What is installed, plus two classes that need not be importable by name."""
-    classes: dict[tuple[Kind, str], type] = {(kind, SUBJECT): part, ("fusion", _JOIN): _Join}
+    classes: dict[tuple[Kind, str], type] = {(kind, SUBJECT): part, ("fusion", JOIN): _Join}
 
     class Extended(Catalog):
         def load(self, kind: Kind, name: str) -> Any:
@@ -48,7 +51,7 @@ def _catalog(kind: Kind, part: type) -> Catalog:
 
     @hookimpl
     def zoo_components() -> list[Component]:
-        return [Component(kind, name, "", f"{__name__}:_catalog") for kind, name in classes]
+        return [Component(kind, name, "", f"{__name__}:catalog_with") for kind, name in classes]
 
     catalog, hooks = Extended.discover(), SimpleNamespace(zoo_components=zoo_components)
     catalog.register(Plugin(SUBJECT, SUBJECT, "0"), lambda: hooks)
@@ -68,9 +71,9 @@ def _modality(form: str, width: int, rng: np.random.Generator) -> Modality:
     return Modality.from_steps(3 + rng.normal(size=(lengths.sum(), width)), lengths)
 
 
-def _data(form: str, head: type[Head] | None) -> Dataset:
-    """`form` is that of the modality `text`, and the labels suit `head`."""
-    rng, task = np.random.default_rng(0), head.task if head else "regression"
+def example_data(form: str, task: Task) -> Dataset:
+    """`form` is that of the modality `text`."""
+    rng = np.random.default_rng(0)
     modalities = {
         name: _modality(form if name == "text" else "sequence", width, rng)
         for name, width in list(WIDTHS.items())[:3]
@@ -79,28 +82,39 @@ def _data(form: str, head: type[Head] | None) -> Dataset:
     return Dataset(modalities, columns, [LabelSet(target.names, task)], split=_SPLIT)
 
 
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A folder for a while, in which zoo's warnings about the tiny data go unsaid."""
+    with (
+        TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        warnings.catch_warnings(action="ignore", category=ZooWarning),
+    ):
+        yield Path(folder)
+
+
+def train_and_reload(config: Mapping[str, Any], data: Dataset, catalog: Catalog, what: str) -> None:
+    with scratch() as folder:
+        train(config, data=data, output=folder, catalog=catalog)
+        model = load(folder, catalog=catalog)
+        recorded = read_scores(folder / PREDICTIONS, model.head.target)
+        again = model.predict(data, split="test").scores
+    require(
+        np.allclose(again, recorded, rtol=1e-3, atol=1e-4),
+        f"on {what}, the saved model predicts otherwise than at the end of training",
+    )
+
+
 def rehearse(part: Any, options: Mapping[str, Any]) -> None:
     """Train a model that has the part, once for each kind of input that it reads."""
     choice = {"name": SUBJECT, **options}
     forms: tuple[str, ...] = ("sequence",)
-    parts: dict[str, Any] = {"fusion": _JOIN}
+    parts: dict[str, Any] = {"fusion": JOIN}
     kind: Kind = "fusion" if issubclass(part, Fusion) else "head"
     if issubclass(part, Encoder):
         kind, forms, parts["encoders"] = "encoder", part.reads, {"text": choice}
     else:
         parts[kind] = choice
-    catalog, settings = _catalog(kind, part), {"epochs": 2, "batch_size": 4, "device": "cpu"}
+    config, catalog = {"model": parts, "train": SETTINGS}, catalog_with(kind, part)
     for form in forms:
-        data = _data(form, part if kind == "head" else None)
-        with (
-            TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-            warnings.catch_warnings(action="ignore", category=ZooWarning),
-        ):
-            train({"model": parts, "train": settings}, data=data, output=folder, catalog=catalog)
-            model = load(folder, catalog=catalog)
-            recorded = read_scores(Path(folder) / PREDICTIONS, model.head.target)
-            again = model.predict(data, split="test").scores
-        require(
-            np.allclose(again, recorded, rtol=1e-3, atol=1e-4),
-            f"on {form} input, the saved model predicts otherwise than at the end of training",
-        )
+        data = example_data(form, part.task if kind == "head" else "regression")
+        train_and_reload(config, data, catalog, f"{form} input")

@@ -1,3 +1,9 @@
 """The built-in training methods."""
 
-COMPONENTS: list[tuple[str, str, str]] = []
+COMPONENTS: list[tuple[str, str, str]] = [
+    ("unimodal", "unimodal:Unimodal", "One more head on each modality, in training only"),
+    ("self-mm", "self_mm:SelfMM", "Each modality learns labels that the model makes for it"),
+    ("mmim", "mmim:MMIM", "Keeps mutual information between the modalities, and in their fusion"),
+    ("ogm-ge", "ogm_ge:OGMGE", "Slows the encoder of the modality that is ahead"),
+    ("supcon", "supcon:SupCon", "Draws together the fused vectors of samples with like labels"),
+]
