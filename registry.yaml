@@ -375,6 +375,52 @@ models:
       model.fusion.rank: [2, 4, 8]
       model.fusion.hidden: [64, 128, 256]
 
+  # Models whose novelty is their training method. Numeric text is read by an LSTM. BERT's states
+  # are averaged, where the papers take the first token's.
+
+  self-mm:
+    summary: Self-MM, which makes labels for each modality, with its MOSI settings
+    citation: >-
+      Yu, Xu, Yuan and Wu (2021). Learning modality-specific representations with self-supervised
+      multi-task learning for multimodal sentiment analysis. AAAI.
+    config:
+      model:
+        fusion: {name: df, hidden: 128, layers: 2, dropout: 0}
+        default_encoders:
+          raw_text: &bert {name: hf, model: google-bert/bert-base-uncased, project: null, lr: 5e-5}
+          sequence: &small-lstm {name: lstm, hidden: 16, project: 16, dropout: 0, summary: final}
+          sequence/vision: {hidden: 32, project: 32}
+          sequence/text: &text-lstm {hidden: 128, project: 64, dropout: auto}
+      train:
+        methods: {self-mm: {hidden: {audio: 16, others: 32}}}
+        <<: &steady {optimizer: adam, schedule: constant, warmup: 0, average: 0, lr: 1e-3}
+        batch_size: 16
+        accumulate: 4
+        weight_decay: 1e-3
+        clip: 0
+        patience: 8
+    search:
+      train.methods.self-mm.weight: [0.3, 1.0]
+      model.fusion.dropout: [0.0, 0.1, 0.2]
+
+  mmim:
+    summary: MultiModal InfoMax with its MOSI settings, but ReLU for tanh in the fusion
+    citation: >-
+      Han, Chen and Poria (2021). Improving multimodal fusion with hierarchical mutual information
+      maximization for multimodal sentiment analysis. EMNLP.
+    config:
+      model:
+        fusion: {name: df, hidden: 128, layers: 2, dropout: 0.1}
+        default_encoders: {raw_text: *bert, sequence: *small-lstm, sequence/text: *text-lstm}
+      train:
+        methods: {mmim: {alpha: 0.1, beta: 0.1}}
+        <<: *steady
+        weight_decay: 1e-4
+        patience: 10
+    search:
+      train.methods.mmim.alpha: [0.05, 0.1, 0.3]
+      train.methods.mmim.beta: [0.05, 0.1, 0.3]
+
   # EFNN's ablations.
 
   efnn-gru:
