@@ -17,6 +17,12 @@ def table_paths(source: Source) -> list[Path]:
     return [path for path in paths if is_table(path)]
 
 
+def holds_tables(source: Source) -> bool:
+    """A table among other kinds of data file is more likely a note on them."""
+    others = any(path.suffix.lower() in (".csd", ".h5", ".pkl") for path in source.files)
+    return not others and bool(table_paths(source))
+
+
 def _families(paths: list[Path]) -> dict[str, dict[str, Path]]:
     """Files by name and split: `audio_train.csv` and `audio_dev.csv` are parts of `audio`."""
     parted: dict[str, list[tuple[str, Path]]] = defaultdict(list)
