@@ -38,7 +38,7 @@ def _scores(loss: float) -> Scores:
 def _record(epoch: int) -> dict[str, Any]:
     terms = {"losses": {"task": 0.5, "method.term": 0.25}} if epoch > 1 else {}
     facts = {"lr": 1e-3, "valid": _scores(1 / epoch), "decision": None, "stale": 0, "seconds": 0.1}
-    return {"epoch": epoch, "loss": 0.75, **terms, **facts}
+    return {"epoch": epoch, "train_loss": 0.75, **terms, **facts}
 
 
 def _run(folder: Path, done: int = 0, study: Path | None = None) -> RunInfo:
