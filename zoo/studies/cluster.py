@@ -4,7 +4,8 @@ import logging
 import socket
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,33 +15,66 @@ import torch
 
 from zoo.data.dataset import Dataset
 from zoo.errors import ZooError, require_extra, warn
+from zoo.interfaces import RunInfo
 from zoo.plugins.catalog import default_catalog
 from zoo.studies import receipt
 from zoo.studies.executors import Answer, Datasets
 from zoo.studies.jobs import perform
 from zoo.studies.notices import collected_warnings
 from zoo.studies.plans import PlannedRun
-from zoo.training.folder import RunFolder
+from zoo.training.folder import HISTORY, METRICS, PROVENANCE, RunFolder
+from zoo.training.loop import Record
+from zoo.training.tracking import Tracking
 
 RETRIES = 3
 
 
-def _remote_run(task: PlannedRun, dataset: Dataset) -> tuple[dict[str, bytes], str, list[str]]:
+@dataclass(frozen=True)
+class _Returned:
+    """`history` holds the epochs that a run got through, also if it has failed."""
+
+    files: dict[str, bytes]
+    history: list[Record]
+    error: str
+    warnings: list[str]
+
+
+def _remote_run(task: PlannedRun, dataset: Dataset) -> _Returned:
     torch.set_num_threads(1)
     logging.getLogger("zoo").setLevel(logging.ERROR)
+    train = task.config.train.model_copy(update={"log": {}})
     with TemporaryDirectory() as scratch, collected_warnings() as messages:
-        task = replace(task, folder=Path(scratch, "runs", "run"))
+        config, run = task.config.model_copy(update={"train": train}), Path(scratch, "runs", "run")
+        task, folder = replace(task, config=config, folder=run), RunFolder(run)
         ((_, error),) = perform([task], {task.data: dataset}, default_catalog())
-        kept = [path for path in task.folder.glob("[!.]*") if not path.name.startswith("resume")]
-        return {path.name: path.read_bytes() for path in kept}, error, messages
+        kept = [path for path in run.glob("[!.]*") if not path.name.startswith("resume")]
+        if folder.finished:
+            history = folder.read(HISTORY)
+        else:
+            history = state.history if (state := folder.load_state()) else []
+        return _Returned({path.name: path.read_bytes() for path in kept}, history, error, messages)
 
 
-def _receive(task: PlannedRun, files: dict[str, bytes], failed: bool) -> None:
+def _track(task: PlannedRun, returned: _Returned) -> None:
+    """From this machine, which has the user's accounts and keeps its files."""
+    folder = RunFolder(task.folder)
+    with closing(Tracking(task.config, default_catalog())) as tracking:
+        facts = task.config.model_dump(mode="json"), folder.read(PROVENANCE)
+        tracking.start(RunInfo(task.folder, *facts, study=task.folder.parent.parent))
+        for record in returned.history:
+            tracking.epoch(record)
+        if folder.finished:
+            tracking.end(folder.read(METRICS))
+
+
+def _receive(task: PlannedRun, returned: _Returned) -> None:
     with receipt.lock_of(task.folder):
         receipt.set_aside_if_spoilt(task.folder)
         if not (folder := RunFolder(task.folder)).finished:
-            folder.receive(files)
-            if folder.finished and not failed:
+            folder.receive(returned.files)
+            if folder.started:
+                _track(task, returned)
+            if folder.finished and not returned.error:
                 receipt.issue(task.folder)
 
 
@@ -66,6 +100,8 @@ class RayWorkers:
         self.shipped: dict[str, Any] = {}
 
     def run(self, tasks: Sequence[PlannedRun], datasets: Datasets) -> Iterator[Answer]:
+        for task in tasks:
+            Tracking(task.config, default_catalog())  # a missing extra is named before any run
         for key in {task.data for task in tasks} - self.shipped.keys():
             self.shipped[key] = self.ray.put(datasets[key])
         waiting, pending = deque(tasks), dict[Any, PlannedRun]()
@@ -76,9 +112,10 @@ class RayWorkers:
             (ready,), _ = self.ray.wait(list(pending))
             task = pending.pop(ready)
             try:
-                files, error, messages = self.ray.get(ready)
-                _receive(task, files, failed=bool(error))
-                for message in messages:
+                returned = self.ray.get(ready)
+                _receive(task, returned)
+                error = returned.error
+                for message in returned.warnings:
                     warn(message)
             except self.ray.exceptions.RayError as lost:
                 error = f"Ray could not carry it out: {str(lost).strip().splitlines()[-1]}"

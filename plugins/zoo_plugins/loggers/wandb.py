@@ -38,7 +38,8 @@ class WeightsAndBiases(Logger):
     def _users_settings(self) -> Any:
         from wandb.sdk.lib.wbauth import read_netrc_auth
 
-        own = self.wandb.Settings()
+        folder = os.environ.get("WANDB_CONFIG_DIR") or "~/.config/wandb"
+        own = self.wandb.Settings(settings_system=f"{folder}/settings")
         own.update_from_system_settings()
         own.update_from_env_vars(os.environ)
         if "mode" not in own.model_fields_set and not (
@@ -61,7 +62,9 @@ class WeightsAndBiases(Logger):
             group=run.study.resolve().name if run.study else None,
             job_type=model_name(run)[-64:],
             config=dict(run.config),
-            settings=self.wandb.Settings(quiet=True, silent=bool(run.study), **_ONLY_WHAT_IS_LOGGED),
+            settings=self.wandb.Settings(
+                quiet=True, silent=bool(run.study), **_ONLY_WHAT_IS_LOGGED
+            ),
         )
         for record in run.history[self.bookmark.epochs :]:
             self.epoch(record)
