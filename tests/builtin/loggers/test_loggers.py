@@ -72,7 +72,8 @@ def read_wandb():
 
     runs = defaultdict(Tracked)
     for path in sorted(Path().rglob("offline-run-*/*.wandb"), key=os.path.getmtime):
-        command = [get_core_path(), "leet", "inspect", "--no-observability", "--json", path]
+        command = [get_core_path(), "leet", "inspect", "--no-observability", "--json"]
+        command += ["--run-file", path.absolute(), path.parents[1].absolute()]
         run = runs[path.name]
         for record in map(json.loads, subprocess.check_output(command).splitlines()):
             if facts := record.get("run"):
