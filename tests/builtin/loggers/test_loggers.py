@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -184,21 +185,29 @@ def test_a_run_that_replaces_another_is_tracked_apart(stores):
         assert_tells(new, "run")
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_named_losses_and_odd_scores_arrive_after_a_stop_in_the_first_epoch(name, stores):
+def invented_run(history=()):
+    Path("run").mkdir(exist_ok=True)
     config = Config(model={"fusion": {"name": "lmf"}}).model_dump(mode="json")
-    build, run = default_catalog().load("logger", name), RunInfo(Path("run"), config, {})
-    run.folder.mkdir()
-    (stopped := build()).start(run)
-    stopped.end(None)
+    return RunInfo(Path("run"), config, {}, history)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", NAMES)
+def test_each_epoch_arrives_once_wherever_a_run_stops(name, seed, stores):
+    """Each sitting starts at one epoch and hears of the next few, or of none."""
     scores = {"auc": None, "f1.<5": 0.25, "f1.>5": 0.5, "f1.a/../b": 0.75}
-    (logger := build()).start(run)
-    record = {"epoch": 1, "train_loss": 3.0, "lr": 0.1, "seconds": 1.0, "valid": scores}
-    logger.epoch(record | {"losses": {"task": 1.0, "supcon.pairs": 2.0}})
-    logger.end({"valid": scores, "test": {}})
-    (found,) = tracked(name)
-    assert found.curves["losses/supcon.pairs"] == [(1, 2.0)]
-    valid = [found.final(key) for key in list(found.curves) if key.startswith("valid/")]
+    facts = {"train_loss": 3.0, "lr": 0.1, "seconds": 1.0, "valid": scores}
+    history = [facts | {"epoch": n, "losses": {"supcon.pairs": n / 2}} for n in range(1, 7)]
+    cuts = sorted(random.Random(seed).choices(range(6), k=3))
+    for start, stop in [(0, 0), cuts[:2], (cuts[2], 6)]:
+        logger = default_catalog().load("logger", name)()
+        logger.start(invented_run(history[:start]))
+        for record in history[start:stop]:
+            logger.epoch(record)
+        logger.end({"valid": scores, "test": {}} if stop == 6 else None)
+    (run,) = tracked(name)
+    assert run.curves["losses/supcon.pairs"] == [(n, n / 2) for n in range(1, 7)]
+    valid = [run.final(key) for key in run.curves if key.startswith("valid/")]
     assert sorted(valid) == [0.25, 0.5, 0.75]
 
 
@@ -289,8 +298,7 @@ def test_wandb_is_offline_unless_the_user_has_chosen(variables, files, mode, mon
         Path(path).write_text(text)
     asked = {}
     monkeypatch.setattr("wandb.init", asked.update)
-    config = Config(model={"fusion": {"name": "lmf"}}).model_dump(mode="json")
-    default_catalog().load("logger", "wandb")().start(RunInfo(Path(), config, {}))
+    default_catalog().load("logger", "wandb")().start(invented_run())
     assert asked["mode"] == mode
     assert asked["settings"].x_disable_stats
     assert asked["settings"].x_disable_machine_info
