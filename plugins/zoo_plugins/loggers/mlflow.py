@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from filelock import FileLock
 
@@ -24,12 +24,15 @@ def _key(name: str) -> str:
 
 
 class MLflow(Logger):
-    """Logs to the store that MLflow is set to use: by default, `mlflow.db` in the working folder.
+    """Logs to MLFLOW_TRACKING_URI, or else to `mlflow.db` in the working folder."""
 
-    `experiment` defaults to MLFLOW_EXPERIMENT_NAME, then the study's name, then `fusion-zoo`.
-    """
-
-    def __init__(self, *, experiment: str | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        experiment: Annotated[
+            str | None, "default: MLFLOW_EXPERIMENT_NAME, the study's name, or fusion-zoo"
+        ] = None,
+    ) -> None:
         os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # read as MLflow is imported
         self.mlflow = require_extra("mlflow", "mlflow", "Logging to MLflow")
         self.experiment = experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME")

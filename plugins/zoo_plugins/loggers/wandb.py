@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from zoo.errors import require_extra
 from zoo.interfaces import Logger, RunInfo
@@ -25,12 +25,11 @@ _ONLY_WHAT_IS_LOGGED = {
 
 class WeightsAndBiases(Logger):
     """Offline, unless you have logged in or set a mode. Its files go under `wandb` in the study's
-    folder, or else in the run's.
+    folder, or else in the run's. A study is a group."""
 
-    `project` defaults to W&B's own setting, then `fusion-zoo`. A study is a group.
-    """
-
-    def __init__(self, *, project: str | None = None) -> None:
+    def __init__(
+        self, *, project: Annotated[str | None, "default: W&B's own setting, or fusion-zoo"] = None
+    ) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         self.wandb = require_extra("wandb", "wandb", "Logging to Weights & Biases")
         self.project = project
