@@ -12,6 +12,7 @@ from torch import Tensor
 
 from zoo.data import Dataset
 from zoo.interfaces import Method, Step, Stream
+from zoo.metrics import Task
 from zoo.model.batching import Batch
 from zoo.model.experiment import prepare
 from zoo.model.parts import seeded
@@ -24,7 +25,7 @@ from zoo.training.run import make_trainer, train
 
 Build = partial[Method]
 
-_TASKS = ("regression", "classification", "multilabel")
+_TASKS: tuple[Task, ...] = ("regression", "classification", "multilabel")
 
 
 def _runs(build: Build) -> Iterator[tuple[dict[str, Any], Dataset, Catalog]]:
