@@ -122,18 +122,37 @@ def _csv(results: Results) -> str:
     return to_csv({key: np.array(cells, dtype=object) for key, cells in columns.items()})
 
 
+def _mean_curve(runs: Sequence[Sequence[float]]) -> tuple[list[int], list[float]]:
+    """Epochs and the mean of the runs' values, until the first run stops."""
+    epochs = min(map(len, runs))
+    return list(range(1, epochs + 1)), np.mean([run[:epochs] for run in runs], axis=0).tolist()
+
+
+def _histories(row: Row) -> list[Sequence[Mapping[str, Any]]]:
+    return [outcome.history for folds in row.complete for _, outcome in folds]
+
+
+def _loss_terms(rows: Sequence[Row]) -> list[Section]:
+    """A plot for each row whose loss has several terms."""
+    figures = {}
+    for row in rows:
+        runs = [[record.get("losses", {}) for record in history] for history in _histories(row)]
+        names = dict.fromkeys(name for run in runs for terms in run for name in terms)
+        if curves := {n: _mean_curve([[t.get(n, 0) for t in run] for run in runs]) for n in names}:
+            figures[row.name] = plots.lines(curves, "epoch", "training loss")
+    text = (
+        "The weighted terms that add up to the training loss, "
+        "as the mean of the runs until the first stops."
+    )
+    return [Section("Loss terms", [text], [], figures)] if figures else []
+
+
 def _figures(results: Results, rows: Sequence[Row]) -> dict[str, str]:
     metric, curves = results["metric"], {}
     scored = {row["name"]: row for row in results["rows"] if metric in row["test"]}
     for row in rows:
-        if row.name in scored and (
-            histories := [o.history for folds in row.complete for _, o in folds]
-        ):
-            epochs = min(map(len, histories))
-            means = np.mean(
-                [[r["valid"][metric] for r in history[:epochs]] for history in histories], axis=0
-            )
-            curves[row.name] = (list(range(1, epochs + 1)), means.tolist())
+        if row.name in scored and (histories := _histories(row)):
+            curves[row.name] = _mean_curve([[r["valid"][metric] for r in h] for h in histories])
     if not curves:
         return {}
     shown = _label(results, metric)
@@ -194,6 +213,7 @@ def files_of(results: Results, rows: Sequence[Row], catalog: Catalog) -> dict[st
     ]
     sections = [
         Section("Scores", text, [score_table(results, costs=False)], _figures(results, rows)),
+        *_loss_terms(rows),
         Section("Costs", ["Speeds are samples a second, on one worker."], [cost_table(results)]),
         *(
             [Section("Tuned settings", (), [Table(["model", "fold", "settings"], tuned)])]
