@@ -4,6 +4,8 @@
 defaults:
   data: demo
   baseline: concat
+  model: concat
+  extractors: {image: hf-image, video: hf-image, sound: hf-sound, speech: transcript}
   encoders:
     vector: {name: mlp, hidden: 32}
     sequence: cnn

@@ -1,7 +1,7 @@
 """Scores over a whole split. An undefined one, such as a constant's correlation, is None."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -17,6 +17,9 @@ DEFINITIONS = {
     "mae": "mean absolute error",
     "rmse": "root mean squared error",
     "corr": "Pearson correlation",
+    "r2": "share of the variance explained",
+    "ccc": "concordance correlation",
+    "auc": "area under the ROC curve; the mean over classes or labels",
     "accuracy": "share of right answers",
     "f1": "F1 of each class, weighted by true support",
     "f1_macro": "unweighted mean F1",
@@ -88,7 +91,30 @@ def errors(y: Array, p: Array) -> Scores:
 
 
 def regression(y: Array, p: Array) -> Scores:
-    return errors(y, p) | {"rmse": float(np.sqrt(np.mean((y.astype(np.float64) - p) ** 2)))}
+    y, p = y.astype(np.float64), p.astype(np.float64)
+    squared, spread = np.mean((y - p) ** 2), y.var() + p.var() + (y.mean() - p.mean()) ** 2
+    return errors(y, p) | {
+        "rmse": float(np.sqrt(squared)),
+        "r2": float(1 - squared / y.var()) if np.ptp(y) else None,
+        "ccc": float(1 - squared / spread) if np.ptp(y) else None,
+    }
+
+
+def auc(truth: Array, chances: Array) -> float | None:
+    """Of booleans [N] and their probabilities [N]. A tie counts half."""
+    positive, negative = chances[truth], np.sort(chances[~truth])
+    if not (len(positive) and len(negative)):
+        return None
+    below = np.searchsorted(negative, positive, "left") + np.searchsorted(
+        negative, positive, "right"
+    )
+    return float(below.mean() / 2 / len(negative))
+
+
+def mean_of(values: Iterable[float | None]) -> float | None:
+    """Of those that are defined."""
+    defined = [value for value in values if value is not None]
+    return float(np.mean(defined)) if defined else None
 
 
 def presence(y: Array, p: Array) -> Scores:
@@ -100,9 +126,10 @@ def presence(y: Array, p: Array) -> Scores:
 def averaged(by_name: Mapping[str, Scores]) -> Scores:
     """Each one's scores as `metric.name`, after their means as `metric`."""
     scores: Scores = {}
-    for metric in dict.fromkeys(metric for own in by_name.values() for metric in own):
-        defined = [value for own in by_name.values() if (value := own.get(metric)) is not None]
-        scores[metric] = float(np.mean(defined)) if defined else None
+    for metric in dict.fromkeys(
+        metric for own in by_name.values() for metric in own if "." not in metric
+    ):
+        scores[metric] = mean_of(own.get(metric) for own in by_name.values())
     for name, own in by_name.items():
         scores |= {f"{metric}.{name}": value for metric, value in own.items()}
     return scores

@@ -99,7 +99,6 @@ def test_a_data_path_is_found_beside_its_config():
         ("model: {fusion: lmf}\nmodel: {fusion: df}", "'model' is repeated on line 2"),
         ("model: {fusion: lmf", "not valid YAML"),
         ("model: !!python/object/apply:os.getcwd []", "not valid YAML"),
-        ("train: {}", "No fusion is chosen"),
         ("", "must hold a YAML mapping"),
         ("a: &a [*a]", "expands past"),
         pytest.param("a: " + "[" * 5000 + "]" * 5000, "nested more than", id="deep"),

@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -115,7 +116,13 @@ def _convert(model: Model, names: list[str], path: Path) -> None:
     graph.outputs[0].shape[0] = "batch"
     for node in graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    program.model.metadata_props["fusion_zoo"] = json.dumps(model.target.facts())
+    inputs = {
+        name: {"columns": spec.columns, "extraction": spec.extraction and asdict(spec.extraction)}
+        for name, spec in model.inputs.items()
+    }
+    program.model.metadata_props["fusion_zoo"] = json.dumps(
+        model.target.facts() | {"inputs": inputs}
+    )
     size = sum(weight.const_value.nbytes for weight in graph.initializers.values())
     external = _weights_file(path).name if size > MAX_INLINE_BYTES else None
     ir.save(program.model, path, format="protobuf", external_data=external)
@@ -170,6 +177,17 @@ def _write_checked(model: Model, path: Path) -> dict[str, Any]:
     return {"inputs": inputs, "difference": difference, "latency_ms": latency}
 
 
+def _outside(model: Model) -> dict[str, str]:
+    """By modality, what must be done to it before the ONNX file takes it."""
+    steps = {}
+    for name, spec in model.inputs.items():
+        own = [f"the extractor {spec.extraction.choice['name']}"] if spec.extraction else []
+        own += ["tokenising"] * (spec.kind == "raw_text")
+        own += ["turning categories into indicators"] * bool(spec.vocabulary)
+        steps[name] = " and ".join(own)
+    return {name: text for name, text in steps.items() if text}
+
+
 def export(saved: PathLike | Model, output: PathLike, *, force: bool = False) -> dict[str, Any]:
     """Write an ONNX file with dynamic batch and time. Returns its inputs, its largest difference
     from torch in the check, the time for one sample in torch and in onnxruntime, and the file
@@ -188,4 +206,9 @@ def export(saved: PathLike | Model, output: PathLike, *, force: bool = False) ->
             _weights_file(scratch).replace(weights)
     if stale and not external:
         weights.unlink()
-    return {"output": str(path), "weights": str(weights) if external else None, **facts}
+    return {
+        "output": str(path),
+        "weights": str(weights) if external else None,
+        **facts,
+        "outside": _outside(model),
+    }

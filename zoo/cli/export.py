@@ -27,4 +27,7 @@ def export(
     )
     if facts["weights"]:
         closing += f", with its weights in {facts['weights']}. Keep the two together."
-    return Report(facts, [table("", ["input", "shape", "type"], inputs), plain(closing)])
+    outside = [
+        plain(f"Outside the file, for {name}: {text}.") for name, text in facts["outside"].items()
+    ]
+    return Report(facts, [table("", ["input", "shape", "type"], inputs), *outside, plain(closing)])

@@ -1,5 +1,6 @@
 """The arguments and flags that several commands share."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -119,3 +120,23 @@ Ray = Annotated[
 StudyFolder = Annotated[
     Path | None, typer.Option("-o", "--output", help="The study folder; by default under runs/.")
 ]
+ROLES: dict[str, Any] = {
+    "label": Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="The column to predict; repeatable.")
+    ],
+    "group": Annotated[
+        str | None, typer.Option(metavar="COL", help="The column whose values never cross a split.")
+    ],
+    "ignore": Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="A column to leave out; repeatable.")
+    ],
+}
+
+
+def as_settings(roles: dict[str, Any]) -> list[str]:
+    """Those of the `ROLES` flags that are given, as values of --set."""
+    keys = {"label": "data.columns.label", "group": "data.columns.group", "ignore": "data.ignore"}
+    plain = {n: v[0] if n == "label" and len(v) == 1 else v for n, v in roles.items() if v}
+    return [
+        f"{keys[name]}={json.dumps(value, ensure_ascii=False)}" for name, value in plain.items()
+    ]

@@ -21,13 +21,14 @@ from rich.table import Column
 from rich.table import Table as Grid
 from rich.text import Text
 
-from zoo.cli.flags import Plugins
+from zoo.cli.flags import ROLES, Plugins, as_settings
 from zoo.errors import ZooError, ZooWarning
 from zoo.plugins.catalog import add_plugin, default_catalog
 from zoo.reports.tables import Table, number
 
 P = ParamSpec("P")
 
+_MOST_CLASSES = 20
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 messages = Console(stderr=True, soft_wrap=True, highlight=False)
@@ -79,7 +80,9 @@ def score_tables(splits: Mapping[str, Mapping[str, Any]]) -> list[Grid]:
         # Tasks of different kinds have different scores.
         for keys in dict.fromkeys(map(tuple, by_target.values())):
             rows = [[t, *s.values()] for t, s in by_target.items() if tuple(s) == keys]
-            tables.append(table(f"By target ({name})", ["target", *keys], rows))
+            what = "class" if keys == ("f1",) else "target"
+            if what == "target" or len(rows) <= _MOST_CLASSES:
+                tables.append(table(f"By {what} ({name})", [what, *keys], rows))
     return tables
 
 
@@ -143,6 +146,11 @@ def command(function: Callable[P, Report]) -> Callable[P, None]:
             with redirect_stdout(sys.stderr), _showing_warnings():
                 for file in cast(list[Path] | None, kwargs.pop("plugin", None)) or ():
                     add_plugin(file)
+                if roles := as_settings({n: kwargs.pop(n) for n in ROLES if n in kwargs}):
+                    kwargs["settings"] = [
+                        *roles,
+                        *(cast(list[str] | None, kwargs["settings"]) or ()),
+                    ]
                 report = function(*args, **kwargs)
         except (ZooError, OSError) as error:
             if os.environ.get("ZOO_TRACEBACK"):
@@ -157,9 +165,12 @@ def command(function: Callable[P, Report]) -> Callable[P, None]:
         if report.failed:
             raise typer.Exit(1)
 
-    # Every command takes --plugin.
+    # Every command takes --plugin, and one that reads data the roles of its columns.
     own = signature(function)
-    plugin = Parameter("plugin", Parameter.KEYWORD_ONLY, default=None, annotation=Plugins)
-    run.__signature__ = own.replace(parameters=[*own.parameters.values(), plugin])  # type: ignore[attr-defined]
-    run.__annotations__ = function.__annotations__ | {"plugin": Plugins}
+    added = {"plugin": Plugins} | (ROLES if "data" in own.parameters else {})
+    more = [
+        Parameter(n, Parameter.KEYWORD_ONLY, default=None, annotation=a) for n, a in added.items()
+    ]
+    run.__signature__ = own.replace(parameters=[*own.parameters.values(), *more])  # type: ignore[attr-defined]
+    run.__annotations__ = function.__annotations__ | added
     return run

@@ -29,6 +29,7 @@ def _as_names(value: object) -> object:
     )
 
 
+Named = Annotated[Choice, BeforeValidator(lambda v: {"name": v} if isinstance(v, str) else v)]
 Name = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
 Names = Annotated[list[str], Field(min_length=1), BeforeValidator(_as_names)]
 
@@ -137,6 +138,12 @@ class DataConfig(Schema):
     metrics: Word | None = Field(
         default=None, description="a benchmark's scores; see `zoo list conventions`"
     )
+    extractors: dict[str, Named] = Field(
+        default={}, description="an extractor for each raw modality, by its name or its kind"
+    )
+    transcribe: bool = Field(
+        default=False, description="add the spoken words as `text`, and align the rest to them"
+    )
     label_map: dict[str, Name | None] = Field(
         default={}, description="other names for some classes; null leaves a class out"
     )
@@ -239,6 +246,7 @@ class Config(Schema):
     def components(self) -> list[tuple[Kind, str]]:
         """The kind and name of all that decides a filled config's result, but for the reader."""
         used = self.model.components
+        used += [("extractor", choice["name"]) for choice in self.data.extractors.values()]
         used += [("method", name) for name in self.train.methods]
         return [*used, ("convention", self.data.metrics)] if self.data.metrics else used
 

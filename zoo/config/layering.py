@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.config import Config, DataConfig, ModelConfig, TrainConfig, as_chosen
-from zoo.errors import ZooError, listing, unknown
+from zoo.errors import ZooError, unknown, warn
 from zoo.io.files import PathLike
 from zoo.io.yamlio import MAX_DEPTH, read_yaml
 from zoo.options import Schema, validate
@@ -55,6 +55,10 @@ def expand(layer: Mapping[str, Any]) -> Layer:
             layer[name] = _plain_keys(layer[name], section.model_fields)
     if isinstance(layer.get("data"), str | os.PathLike):
         layer["data"] = {"source": os.fspath(layer["data"])}
+    if isinstance(layer.get("data"), Mapping) and isinstance(
+        own := layer["data"].get("extractors"), Mapping
+    ):
+        layer["data"]["extractors"] = {name: as_choice(choice) for name, choice in own.items()}
     for key in ("methods", "log") if isinstance(layer.get("train"), Mapping) else ():
         if layer["train"].get(
             key
@@ -181,12 +185,11 @@ def gather(
         saved.append(saved_layer(asked.train.init, fusion))
         fusion = fusion or saved[0]["model"]["fusion"]["name"]
     if fusion is None:
-        raise ZooError(
-            f"No fusion is chosen. Name a model ({listing(sorted(catalog.names('model')), 40)}), "
-            "give a YAML file with model.fusion, or pass --fusion."
-        )
+        model = catalog.default("model")
+        warn(f"No model was named, so this uses {model!r}. `zoo list models` shows the others.")
+        layers.insert(0, _starting_layer(model, catalog))
     if model in catalog.names("model"):
         entry = layers.pop(0)
     else:
-        entry = _starting_layer(entry_name(model, fusion, catalog), catalog)
+        entry = _starting_layer(entry_name(model, str(fusion), catalog), catalog)
     return Layers(entry, [*saved, *layers])

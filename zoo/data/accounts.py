@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from zoo.data.categories import indicator_columns
 from zoo.data.dataset import Dataset
 from zoo.data.giveaways import find_giveaways
 from zoo.data.ledger import Entry, left_out
@@ -48,7 +49,9 @@ def _columns(dataset: Dataset, targets: Sequence[str], why: Mapping[str, str]) -
                 entry = replace(entry, fate="unused", detail=reason)
             elif chosen and chosen.columns and entry.kind == "column":
                 spare = set(whole.modalities.get(entry.detail, chosen).columns)
-                spare = {name_key(n) for n in spare} - {name_key(n) for n in chosen.columns}
+                spare = {name_key(n) for n in spare} - {
+                    name_key(n) for n in (*chosen.columns, *chosen.vocabulary)
+                }
                 if names := tuple(name for name in entry.names if name_key(name) in spare):
                     yield replace(entry, names=names, fate="unused", detail=NOT_CHOSEN)
                     entry = replace(entry, names=tuple(n for n in entry.names if n not in names))
@@ -123,7 +126,7 @@ def value_warnings(dataset: Dataset, ranges: Mapping[str, Ranges]) -> list[str]:
     outliers: list[str] = []
     for name, own in ranges.items():
         modality = dataset.modalities[name]
-        counts = own.outside(modality)
+        counts = own.outside(modality) * ~indicator_columns(modality)
         outliers += [
             f"{counts[k]:,} in {modality.columns[k] if modality.columns else f'{name}[{k}]'}"
             for k in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]

@@ -83,11 +83,21 @@ def with_indicators(
     ), unseen
 
 
-def with_categories_of(dataset: Dataset, rows: Array) -> Dataset:
-    """The data with all categories as indicators, learned from the training `rows`."""
-    changed = {
-        name: with_indicators(name, modality, learn_vocabulary(modality, rows))[0]
-        for name, modality in dataset.modalities.items()
-        if modality.levels
-    }
+def with_categories_of(dataset: Dataset, rows: Array, known: Mapping[str, Vocabulary]) -> Dataset:
+    """The data with all categories as indicators: those `known` to a starting model, by modality,
+    or else those of the training `rows`."""
+    changed = {}
+    for name, modality in dataset.modalities.items():
+        if modality.levels:
+            same = known.get(name, {}).keys() == modality.levels.keys()
+            vocabulary = known[name] if same else learn_vocabulary(modality, rows)
+            changed[name] = with_indicators(name, modality, vocabulary)[0]
     return dataset.with_modalities(changed)
+
+
+def indicator_columns(modality: Modality) -> Array:
+    """[D], true for the columns that are indicators."""
+    names = {
+        n for column, levels in modality.vocabulary.items() for n in indicator_names(column, levels)
+    }
+    return np.array([name in names for name in modality.columns] or [False] * modality.width)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from zoo.data.ledger import Entry
-from zoo.data.modality import Modality
+from zoo.data.media import content_digest
+from zoo.data.modality import MEDIA_KINDS, Modality
 from zoo.data.sketches import find_copies
 from zoo.errors import ZooError, listing, unknown
 from zoo.io.arrays import Array, is_text
@@ -290,6 +291,10 @@ class Dataset:
         """[N] int64: a hash of each sample's inputs, which recognises it in any file or order."""
         hashes = [sha256() for _ in range(len(self))]
         for _, modality in sorted(self.modalities.items()):
+            if modality.kind in MEDIA_KINDS:
+                modality = replace(
+                    modality, values=np.array(list(map(content_digest, modality.values)), object)
+                )
             ends = np.cumsum(modality.lengths).tolist()
             for digest, start, end in zip(hashes, modality.starts.tolist(), ends, strict=True):
                 steps = modality.values[start:end]

@@ -28,6 +28,9 @@ class Extractor(ABC):
     reads: ClassVar[tuple[str, ...]]
     """Of `image`, `sound`, `video` and `raw_text`. A `sound` may be that of a video file."""
 
+    locators: ClassVar[tuple[str, ...]] = ("model",)
+    """The options that say only where its weights are, if `weights` names any."""
+
     batch_size: int = 16
 
     def weights(self) -> str:

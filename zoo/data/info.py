@@ -1,7 +1,9 @@
 """What a data set holds, and what is wrong with it."""
 
+import os
 from collections import Counter
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,20 @@ import numpy as np
 from zoo.data import accounts
 from zoo.data.dataset import SPLITS, Dataset
 from zoo.data.loading import load_data
-from zoo.data.modality import Modality
+from zoo.data.modality import MEDIA_KINDS, Modality
 from zoo.data.ranges import Ranges
 from zoo.data.sources import DataSource
 from zoo.data.splits import overlaps, shared_rows
-from zoo.errors import ZooError
+from zoo.errors import ZooError, listing
 from zoo.io.arrays import is_text
 from zoo.tasks.labels import class_names, has_label
 
 _MAX_COUNTED_VALUES = 12
+
+
+def _missing_files(modality: Modality) -> list[str]:
+    files = modality.values if modality.kind in MEDIA_KINDS else ()
+    return [Path(name).name for name in files if not os.path.isfile(name)]  # noqa: PTH113
 
 
 def _modality(modality: Modality) -> dict[str, Any]:
@@ -36,7 +43,7 @@ def _modality(modality: Modality) -> dict[str, Any]:
         "padding": modality.padding,
         "columns": list(modality.columns),
         "categories": {column: len(levels) for column, levels in modality.levels.items()},
-        "absent": int((modality.lengths == 0).sum()),
+        "absent": int((modality.lengths == 0).sum()) + len(_missing_files(modality)),
         "non_finite": modality.non_finite,
     }
 
@@ -79,7 +86,7 @@ def _tasks(dataset: Dataset) -> list[dict[str, Any]]:
 
 def data_info(data: DataSource, **options: Any) -> dict[str, Any]:
     """Describe a data set. `options` are those of `load_data`."""
-    dataset, split = load_data(data, **options), None
+    dataset, split = load_data(data, extract=False, **options), None
     targets = dataset.label_sets[0].columns if dataset.label_sets else ()
     rows = np.arange(len(dataset))
     if dataset.split is not None:
@@ -103,6 +110,11 @@ def data_info(data: DataSource, **options: Any) -> dict[str, Any]:
     warnings = [
         *accounts.reading_warnings(dataset, ledger),
         *leaks,
+        *(
+            f"{name} lacks {len(missing):,} file(s) ({listing(missing, 3)})."
+            for name, modality in dataset.modalities.items()
+            if (missing := _missing_files(modality))
+        ),
         *accounts.value_warnings(dataset, {} if options.get("outliers") == "keep" else ranges),
         *accounts.split_warnings(dataset),
     ]

@@ -10,9 +10,11 @@ from zoo.config import DataConfig
 from zoo.config.layering import with_names
 from zoo.data import cache
 from zoo.data.dataset import Dataset
+from zoo.data.extraction import extracted
 from zoo.data.ledger import Entry, merged
 from zoo.data.reader import Reader, Source
-from zoo.data.recognition import installed_readers, reader_options, recognise
+from zoo.data.recognition import installed_readers, reader_options, recognise, split_options
+from zoo.data.roles import with_roles
 from zoo.data.schema import DataSchema
 from zoo.data.sources import DataSource, keys_and_content
 from zoo.errors import ZooError, unknown
@@ -70,8 +72,10 @@ def _read(
     source: Source, config: DataConfig, schema: DataSchema | None, name: str, catalog: Catalog
 ) -> Dataset:
     options = reader_options(config, name, catalog)
-    reader: Reader = catalog.load("dataset", name)(**options)
+    own, roles = split_options(options, catalog.load("dataset", name))
+    reader: Reader = catalog.load("dataset", name)(**own)
     source.padding, source.reading = schema.padding(name) if schema else {}, _reading(schema, name)
+    source.raw_inputs = schema.raw_inputs if schema else {}
     try:
         dataset = reader.read(source)
     except ZooError as error:
@@ -96,6 +100,7 @@ def _read(
         ledger=merged([*dataset.ledger, *source.ledger, *_passed_over(source)]),
         readings=dataset.readings or decided,
     )
+    dataset = with_roles(dataset, roles, new=schema is not None)
     if not (reader.slow and source.stamps):
         return dataset
     settings = {"reader": name, "preferred": config.reader, "aligned": config.aligned}
@@ -163,6 +168,8 @@ class OpenSources:
                 *SPLIT_KEYS,
                 "duplicates",
                 "outliers",
+                "extractors",
+                "transcribe",
                 "label_map",
                 "missing_labels",
                 "modalities",
@@ -186,16 +193,20 @@ class OpenSources:
         return self.datasets[self.key(filled)], filled.model_copy(update=own)
 
 
-def load_data(data: DataSource, *, catalog: Catalog | None = None, **options: Any) -> Dataset:
-    """Read a file, a folder, a generated set such as `demo`, or a dict of arrays.
+def load_data(
+    data: DataSource, *, extract: bool = True, catalog: Catalog | None = None, **options: Any
+) -> Dataset:
+    """Read a file, a folder, a generated set such as `demo`, a data frame or a dict of arrays.
 
-    `options` are the keys of a config's `data` section that concern reading.
+    `options` are the keys of a config's `data` section that concern reading. Unless `extract` is
+    false, media files become features.
     """
     (keys, content), catalog = keys_and_content(data), catalog or default_catalog()
     config = validate(DataConfig, with_names(keys | options, catalog), "data")
     for key in config.model_fields_set & SPLIT_KEYS:
         raise ZooError(f"data.{key} applies when training draws a split. Set it there.")
     dataset, _ = open_data(config, content, catalog)
+    dataset = extracted(dataset, config, catalog) if extract else dataset
     if config.targets or config.metrics:
         chosen = dataset.label_set(config.targets, config.metrics)
         dataset = replace(dataset, label_sets=[chosen, *dataset.label_sets])

@@ -29,6 +29,18 @@ def as_float32(values: Any) -> Array:
         return np.ascontiguousarray(array, dtype=np.float32)
 
 
+@dataclass(frozen=True)
+class Extraction:
+    """How features were made from the raw modality `source`, of some `kind`: by the extractor
+    `choice`, with exactly these `weights`, and aligned to any transcribed `words`."""
+
+    source: str
+    kind: str
+    choice: dict[str, Any]
+    weights: str
+    words: "Extraction | None" = None
+
+
 @dataclass(frozen=True, eq=False)
 class Modality:
     """`values` holds float32 [steps, D], token ids [steps, 1], or one string for each step: a
@@ -47,6 +59,7 @@ class Modality:
     columns: tuple[str, ...] = ()
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     vocabulary: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    extraction: Extraction | None = None
 
     def __post_init__(self) -> None:
         if self.lengths.ndim != 1 or self.lengths.min(initial=0) < 0:

@@ -38,6 +38,8 @@ class Source:
         self.description = ""
         self.padding: Mapping[str, str] = {}
         self.reading: dict[str, Any] = {}
+        self.raw_inputs: Mapping[str, str] = {}
+        """The kind of each raw modality that a saved model extracts its features from."""
         self.every_row = False
         self.ledger: list[Entry] = []
         self.stamps: dict[str, list[int] | None] = {}

@@ -4,6 +4,7 @@ from typing import Any
 
 from zoo.config import DataConfig
 from zoo.data.reader import Reader, Source
+from zoo.data.roles import ROLE_KEYS
 from zoo.errors import ZooError, listing, unknown, warn
 from zoo.options import fill_options, options_schema
 from zoo.plugins.catalog import Catalog
@@ -65,13 +66,24 @@ def reader_options(config: DataConfig, name: str, catalog: Catalog) -> dict[str,
     """The filled options of the reader `name`, less those meant for the source it replaces."""
 
     def keys(reader: str) -> list[str]:
-        fields = options_schema(catalog.load("dataset", reader)).model_fields
-        return [str(field.alias) for field in fields.values()]
+        return _option_names(catalog.load("dataset", reader))
 
     options = config.reader_options
     if config.reader not in (None, name):
-        stale = keys(str(config.reader))
+        stale = set(keys(str(config.reader))) - set(ROLE_KEYS)
         options = {key: value for key, value in options.items() if key not in stale}
-    for key in options.keys() - set(keys(name)):
-        raise unknown("key in data:", key, [*DataConfig.model_fields, *keys(name)])
-    return fill_options(catalog.load("dataset", name), options, "data")
+    for key in options.keys() - {*keys(name), *ROLE_KEYS}:
+        raise unknown("key in data:", key, [*DataConfig.model_fields, *keys(name), *ROLE_KEYS])
+    own, roles = split_options(options, reader := catalog.load("dataset", name))
+    return fill_options(reader, own, "data") | {key: v for key, v in roles.items() if v}
+
+
+def split_options(options: dict[str, Any], reader: type) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The reader's own options, and the `ROLE_KEYS` that it leaves to the core."""
+    left = set(ROLE_KEYS) - set(_option_names(reader))
+    own = {key: value for key, value in options.items() if key not in left}
+    return own, {key: value for key, value in options.items() if key in left}
+
+
+def _option_names(reader: type) -> list[str]:
+    return [str(field.alias) for field in options_schema(reader).model_fields.values()]

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from zoo.data.categories import with_indicators
 from zoo.data.dataset import Dataset
-from zoo.data.modality import InputKind, Modality
+from zoo.data.modality import Extraction, InputKind, Modality
 from zoo.data.names import find_names
-from zoo.errors import ZooError, listing, unknown
+from zoo.errors import ZooError, listing, unknown, warn
 
 FORMAT_1 = {"*": {"format": 1}}
 """The `readings`, for any reader, of a model that was saved without them."""
@@ -17,7 +18,7 @@ FORMAT_1 = {"*": {"format": 1}}
 
 @dataclass(frozen=True)
 class Input:
-    """What a model expects of one modality. `columns` and `padding` are as in `Modality`.
+    """What a model expects of one modality. Its fields are as in `Modality`, and
     `zero_edges` says whether a training sample begins or ends with a real step of zeros."""
 
     kind: InputKind
@@ -25,11 +26,19 @@ class Input:
     columns: tuple[str, ...] = field(default=(), compare=False)
     padding: str | None = field(default=None, compare=False)
     zero_edges: bool = field(default=False, compare=False)
+    vocabulary: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+    extraction: Extraction | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, modality: Modality) -> "Input":
         return cls(
-            modality.kind, modality.width, modality.columns, modality.padding, modality.zero_edges
+            modality.kind,
+            modality.width,
+            modality.columns,
+            modality.padding,
+            modality.zero_edges,
+            dict(modality.vocabulary),
+            modality.extraction,
         )
 
     @property
@@ -50,6 +59,26 @@ class Input:
         """The modality with its columns in the saved order. `spare` columns are for the message."""
         if not modality.lengths.any():
             return self.absent(len(modality))
+        if (
+            self.extraction
+            and (own := modality.extraction)
+            and own.weights != self.extraction.weights
+        ):
+            raise ZooError(
+                f"The features of {name} come from {own.choice['name']} with the weights "
+                f"{own.weights:.40}, but the model's from {self.extraction.weights:.40}."
+            )
+        if self.vocabulary and modality.columns and not modality.vocabulary:
+            modality, unseen = with_indicators(name, modality, self.vocabulary)
+            if unseen:
+                warn(
+                    f"{len(unseen):,} categories were unseen or rare in training "
+                    f"({listing(unseen, 5)})."
+                )
+        elif modality.levels:
+            raise ZooError(
+                f"The model takes numbers under {listing(modality.levels)}, not categories."
+            )
         if self.columns and modality.columns and modality.columns != self.columns:
             places = find_names(self.columns, modality.columns)
             if missing := [c for c, k in zip(self.columns, places, strict=True) if k is None]:
@@ -84,6 +113,12 @@ class DataSchema:
         inputs = {name: Input.of(modality) for name, modality in dataset.modalities.items()}
         return cls(inputs, bool(dataset.whole.aligned), dict(dataset.readings))
 
+    @property
+    def raw_inputs(self) -> dict[str, str]:
+        """The kind of each raw modality that features are extracted from."""
+        made = [spec.extraction for spec in self.inputs.values() if spec.extraction]
+        return {own.source: own.kind for own in (*made, *(e.words for e in made if e.words))}
+
     def padding(self, reader: str | None) -> dict[str, str]:
         """The side on which a reader is to take zeros for padding. The training data's side holds
         for its own layout. In another, zeros that training never had at an end are padding."""
@@ -106,7 +141,8 @@ class DataSchema:
         if missing := [n for n in given if n not in (*dataset.modalities, *dataset.metadata)]:
             shared = ",".join(name for name in given if name not in missing)
             remedy = f" To treat it as absent, pass --set data.modalities={shared}." * bool(shared)
-            columns = [column for name in missing for column in self.inputs[name].columns]
+            named = (column for name in missing for column in self.inputs[name].columns)
+            columns = list(dict.fromkeys(column.partition("=")[0] for column in named))
             where = f" (the columns {listing(columns, 6)})" if columns else ""
             raise ZooError(
                 f"The model needs {listing(missing)}{where}, but this data has "

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from zoo.data.dataset import Dataset, LabelSet
 from zoo.data.ledger import Entry
-from zoo.data.modality import Modality
+from zoo.data.modality import Extraction, Modality
 from zoo.io import container
 from zoo.io.arrays import Array, is_text
 
@@ -39,6 +40,9 @@ def write_dataset(dataset: Dataset, path: Path, origin: Mapping[str, Any] | None
         "ledger": [asdict(entry) for entry in dataset.ledger],
         "features": {name: m.columns for name, m in dataset.modalities.items() if m.columns},
         "levels": {name: m.levels for name, m in dataset.modalities.items() if m.levels},
+        "extractions": {
+            n: asdict(m.extraction) for n, m in dataset.modalities.items() if m.extraction
+        },
         "readings": dataset.readings,
         "origin": origin,
     }
@@ -52,6 +56,11 @@ def open_dataset(path: Path) -> Dataset:
         for name in facts["strings"]:
             arrays[name] = np.array(json.loads(arrays[name].tobytes()), dtype=object)
         features = facts.get("features", {})  # format 1 lacks the keys that are read with `get`
+        extractions = (
+            TypeAdapter(dict[str, Extraction]).validate_python(facts["extractions"])
+            if facts.get("extractions")
+            else {}
+        )
         return Dataset(
             modalities={
                 name: Modality(
@@ -61,6 +70,7 @@ def open_dataset(path: Path) -> Dataset:
                     padding,
                     tuple(features.get(name, ())),
                     {k: tuple(v) for k, v in facts.get("levels", {}).get(name, {}).items()},
+                    extraction=extractions.get(name),
                 )
                 for name, kind, padding in facts["modalities"]
             },

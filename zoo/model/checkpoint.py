@@ -53,7 +53,10 @@ def saved_digest(path: Path) -> str:
 
 def providers(model: Model) -> list[dict[str, str]]:
     """The package behind each of a model's components."""
-    plugins = {key: model.catalog.provider(*key) for key in model.config.model.components}
+    extractors = [key for key in model.config.components if key[0] == "extractor"]
+    plugins = {
+        key: model.catalog.provider(*key) for key in model.config.model.components + extractors
+    }
     return [
         {"kind": kind, "name": name, "package": plugin.package, "version": plugin.version}
         for (kind, name), plugin in plugins.items()
@@ -125,7 +128,7 @@ def locate(saved: PathLike) -> Path:
 
 def _require_plugins(path: Path, plugins: list[dict[str, Any]], catalog: Catalog) -> None:
     for used in plugins:
-        if used["name"] not in catalog.names(used["kind"]):
+        if used["name"] not in catalog.names(used["kind"]) and used["kind"] != "extractor":
             remedy = (
                 f"the package {used['package']} {used['version']}. Install that package."
                 if used["version"] != UNPACKAGED

@@ -47,6 +47,10 @@ class Model(Network, Predictor):
     def target(self) -> Target:
         return self.head.target
 
+    @property
+    def device_name(self) -> str:
+        return str(self.device)
+
     def predict_rows(self, dataset: Dataset, rows: Array, batch_size: int) -> Array:
         return predictions_of(self.head, infer(self, make_batcher(self, dataset), rows, batch_size))
 

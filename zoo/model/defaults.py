@@ -43,7 +43,7 @@ def _check_modality_names(model: ModelConfig, known: list[str]) -> None:
 
 
 def _anchor(model: ModelConfig, dataset: Dataset, aligns: bool, catalog: Catalog) -> str:
-    """`text`, or else the first sequence whose encoder keeps its steps."""
+    """`text`, another text or the first sequence, whose encoder keeps its steps."""
     if model.adapter.anchor in dataset.modalities:
         return str(model.adapter.anchor)
 
@@ -56,7 +56,10 @@ def _anchor(model: ModelConfig, dataset: Dataset, aligns: bool, catalog: Catalog
         return not encoder.pools
 
     sequences = [name for name, m in dataset.modalities.items() if m.kind != "vector"]
-    candidates = sorted(sequences, key=lambda name: name != "text")
+    candidates = sorted(
+        sequences,
+        key=lambda n: (n != "text", not aligns or dataset.modalities[n].kind != "raw_text"),
+    )
     return next(filter(keeps_steps, candidates), next(iter(dataset.modalities)))
 
 

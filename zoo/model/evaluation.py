@@ -40,6 +40,8 @@ def _label_names(target: Target, dataset: Dataset, options: Mapping[str, Any]) -
     """The data's columns that stand for the model's targets."""
     names = validate(DataConfig, options, "data").targets or list(target.names)
     own = dataset.label_sets[0].columns if dataset.label_sets else ()
+    if "label" in (options.get("columns") or {}) and "targets" not in options:
+        names = list(own)
     renamed = len(own) == 1 and "label" in (*own, *names) and "targets" not in options
     if renamed and not set(names) <= dataset.columns.keys():
         names = list(own)  # one layout's plain `label` is another's named target

@@ -11,7 +11,9 @@ import numpy as np
 from zoo.config import Config, DataConfig, ModelConfig, TrainConfig
 from zoo.config.layering import Layer, ModelSource, gather, merge
 from zoo.data import accounts
+from zoo.data.categories import with_categories_of
 from zoo.data.dataset import SPLITS, Dataset
+from zoo.data.extraction import SPOKEN, extracted
 from zoo.data.loading import OpenSources
 from zoo.data.ranges import Ranges
 from zoo.data.schema import Input
@@ -30,6 +32,11 @@ from zoo.tasks import Target
 from zoo.tasks.labels import has_label
 
 
+def _with_categories(dataset: Dataset, split: Array, start: Model | None) -> Dataset:
+    known = {name: spec.vocabulary for name, spec in start.inputs.items()} if start else {}
+    return with_categories_of(dataset, np.flatnonzero(split == "train"), known)
+
+
 @dataclass(frozen=True, eq=False)
 class Experiment:
     """`split` [N] names each row's split, and is empty for one that is left out."""
@@ -39,6 +46,15 @@ class Experiment:
     target: Target
     split: Array
     catalog: Catalog
+
+    @classmethod
+    def again(
+        cls, config: Config, whole: Dataset, target: Target, split: Array, catalog: Catalog
+    ) -> "Experiment":
+        """One that another process has prepared, from its data as it was read."""
+        dataset = selected(extracted(whole, config.data, catalog, config.train.device), config.data)
+        found = cls(config, dataset, target, split, catalog)
+        return replace(found, dataset=_with_categories(dataset, split, found.start))
 
     @property
     def inputs(self) -> dict[str, Input]:
@@ -158,14 +174,19 @@ def prepare(
     if start:
         data_config, parts = fine_tuning.as_before(start, whole, data_config, parts)
 
-    dataset = selected(whole, data_config)
+    # Mistaken labels are reported before anything is extracted.
+    dataset = selected(whole, data_config.model_copy(update={"modalities": None}))
     split = complete_split(dataset, data_config)
-    split = fine_tuning.unseen_split(start, dataset, split) if start else split
+    find_target(dataset, data_config, parts, split, catalog)
+    dataset = selected(extracted(whole, data_config, catalog, asked.train.device), data_config)
+    if start:
+        split = fine_tuning.unseen_split(start, _with_categories(dataset, split, start), split)
     target = find_target(dataset, data_config, parts, split, catalog)
     dataset, gone, leaks = accounts.without_giveaways(
         dataset, target.names, np.flatnonzero(split == "train"), bool(data_config.modalities)
     )
     split = separate(dataset, split) if data_config.duplicates == "apart" else split
+    dataset = _with_categories(dataset, split, start)
     draft = Experiment(
         asked.model_copy(update={"data": data_config}), dataset, target, split, catalog
     )
@@ -174,7 +195,15 @@ def prepare(
 
     parts = fill_model(parts, dataset, target, catalog)
     train = layers.config({"train": training_advice(parts, catalog)}).train
-    chosen = {"modalities": list(dataset.modalities), "targets": list(target.names)}
+    chosen: dict[str, Any] = {"modalities": list(dataset.modalities), "targets": list(target.names)}
+    made = {name: m.extraction for name, m in dataset.modalities.items() if m.extraction}
+    if words := next((own.words for own in made.values() if own.words), None):
+        made[SPOKEN] = words
+    chosen["extractors"] = {
+        name: own.choice
+        for name, own in made.items()
+        if own.source in whole.modalities and not whole.modalities[own.source].extraction
+    }
     config = Config(
         model=parts,
         data=data_config.model_copy(update=chosen | {"metrics": target.metrics}),

@@ -61,6 +61,10 @@ def saved_layer(start: Model, fusion: str | None, with_source: bool) -> Layer:
         *([] if with_source else ["source"]),
     }
     data = config.data.model_dump(exclude=of_this_data)
+    made = {name: spec.extraction for name, spec in start.inputs.items() if spec.extraction}
+    data["extractors"] = {
+        n if e.source != n else f"{e.kind}/{n}": e.choice for n, e in made.items()
+    }
     if fusion not in (None, config.model.fusion["name"]):
         learned = {
             key: own
@@ -100,6 +104,7 @@ def _shared_inputs(start: Model, inputs: Mapping[str, Input]) -> list[str]:
         for name, spec in inputs.items()
         if (old := start.inputs.get(name)) == spec
         and old is not None
+        and len({own.extraction.weights for own in (old, spec) if own.extraction}) < 2
         and (old.columns == spec.columns or not (old.columns and spec.columns))
     ]
 

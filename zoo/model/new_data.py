@@ -9,6 +9,7 @@ import numpy as np
 from zoo.config import Config, DataConfig
 from zoo.data import accounts
 from zoo.data.dataset import SPLITS, Dataset, split_name
+from zoo.data.extraction import Extractors
 from zoo.data.loading import SPLIT_KEYS, open_data
 from zoo.data.schema import DataSchema
 from zoo.data.seen import DrawnSplit, Seen
@@ -18,7 +19,7 @@ from zoo.io.arrays import Array
 from zoo.options import validate
 from zoo.plugins.catalog import Catalog
 
-_SET_IN_TRAINING = {*SPLIT_KEYS, "outliers", "missing_labels"}
+_SET_IN_TRAINING = {*SPLIT_KEYS, "outliers", "missing_labels", "transcribe"}
 
 
 class Trained(Protocol):
@@ -28,6 +29,9 @@ class Trained(Protocol):
     schema: DataSchema
     catalog: Catalog
     seen: Seen | DrawnSplit | None
+
+    @property
+    def device_name(self) -> str: ...
 
     def warnings_about(self, dataset: Dataset) -> list[str]: ...
 
@@ -41,6 +45,9 @@ def _data_config(model: Trained, given: Mapping[str, Any], scoring: bool) -> Dat
     settings = model.config.data.model_dump() | {"aligned": model.schema.aligned}
     if settings["reader"] not in model.catalog.names("dataset"):
         settings = {key: settings[key] for key in DataConfig.model_fields} | {"reader": None}
+    if isinstance(given.get("columns"), Mapping):  # one role leaves the others as they were
+        roles: Any = settings.get("columns") or {}
+        given = {**given, "columns": {**roles, **given["columns"]}}
     return validate(DataConfig, settings | dict(given), "data")
 
 
@@ -50,6 +57,25 @@ def given_options(data: DataSource, overrides: Mapping[str, Any] | None) -> dict
     if "source" in options:
         raise ZooError("The data is given twice. Leave data.source out, and use --data.")
     return keys | options
+
+
+def _with_features(
+    model: Trained, whole: Dataset, config: DataConfig, given: Mapping[str, Any]
+) -> Dataset:
+    """Raw modalities go through the extractors of training."""
+    extractors, plan = Extractors(model.catalog, model.device_name), {}
+    for name, spec in model.schema.inputs.items():
+        raw = whole.modalities.get(spec.extraction.source) if spec.extraction else None
+        wanted = name in (config.modalities or model.schema.inputs)
+        if (
+            spec.extraction
+            and wanted
+            and raw
+            and raw.kind == spec.extraction.kind
+            and not raw.extraction
+        ):
+            plan[name] = extractors.as_saved(name, spec.extraction, given.get("extractors", {}))
+    return extractors.apply(whole, plan)
 
 
 def open_for(
@@ -62,7 +88,7 @@ def open_for(
     whole, _ = open_data(
         config, content, model.catalog, model.schema, not scoring, "reader" in given
     )
-    dataset = model.schema.fit(whole, config.modalities)
+    dataset = model.schema.fit(_with_features(model, whole, config, given), config.modalities)
     ledger = accounts.full_ledger(dataset, config.targets or ())
     found = accounts.reading_warnings(dataset, ledger) + model.warnings_about(dataset)
     if len(empty := dataset.ids[sum(m.lengths for m in dataset.modalities.values()) == 0]):

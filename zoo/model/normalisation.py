@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from zoo.data.categories import indicator_columns
 from zoo.data.modality import Modality
 from zoo.data.ranges import LARGEST, Ranges, moments
 from zoo.interfaces import Stream
@@ -42,6 +43,10 @@ class Normaliser(nn.Module):
         ranges = Ranges.of(modality, rows) if bounded else Ranges.unbounded(modality.width)
         mean, deviation = moments(modality, rows, ranges)
         found = {"mean": mean, "scale": np.where(deviation > 1e-37, deviation, 1), **vars(ranges)}
+        # Scaling would make a rare category loud.
+        plain = indicator_columns(modality)
+        for name, value in {"mean": 0.0, "scale": 1.0, **_BOUNDS}.items():
+            found[name] = np.where(plain, value, found[name])
         for name, values in found.items():
             self.get_buffer(name).copy_(torch.from_numpy(values))
 

@@ -31,6 +31,11 @@ class Predictor(ABC):
     @abstractmethod
     def target(self) -> Target: ...
 
+    @property
+    def device_name(self) -> str:
+        """Where its extractors run."""
+        return "auto"
+
     @abstractmethod
     def predict_rows(self, dataset: Dataset, rows: Array, batch_size: int) -> Array:
         """[N, K] values or probabilities, for ascending rows of data that fits `schema`."""

@@ -12,7 +12,6 @@ from zoo.errors import ZooError
 from zoo.io.files import write_json, write_text
 from zoo.model.devices import named_device
 from zoo.model.experiment import Experiment
-from zoo.model.targets import selected
 from zoo.plugins.catalog import Catalog
 from zoo.studies import receipt
 from zoo.studies.identity import code_hash
@@ -59,8 +58,7 @@ def _attempt(task: PlannedRun, dataset: Dataset, catalog: Catalog, in_company: b
         raise ZooError(
             "This worker has other code for the model. Install the same versions everywhere."
         )
-    inputs = selected(dataset, task.config.data)
-    experiment = Experiment(task.config, inputs, task.target, task.split, catalog)
+    experiment = Experiment.again(task.config, dataset, task.target, task.split, catalog)
     shared_gpu = in_company and named_device(task.config.train.device).type != "cpu"
     while not task.outcome():
         try:

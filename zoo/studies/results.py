@@ -69,7 +69,7 @@ def _by_seed(row: Row, split: str) -> list[metrics.Scores]:
 def _spread(by_seed: Sequence[metrics.Scores]) -> dict[str, dict[str, Any]]:
     spread = {}
     for key in by_seed[0] if by_seed else ():
-        values = [value for scores in by_seed if (value := scores[key]) is not None]
+        values = [value for scores in by_seed if (value := scores.get(key)) is not None]
         spread[key] = {
             "mean": float(np.mean(values)) if values else None,
             "sd": float(np.std(values, ddof=1)) if len(values) > 1 else None,

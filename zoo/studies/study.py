@@ -1,5 +1,6 @@
 """A study's folder, its data, and the carrying out of whichever runs it still lacks."""
 
+import json
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -80,9 +81,12 @@ class Study:
         config = experiment.config
         train = config.train.model_copy(update={"seed": config.train.seed + seed_offset})
         seeded = replace(experiment, config=config.model_copy(update={"train": train}))
-        return PlannedRun.of(
-            seeded, self.sources.key(config.data), self.folder.absolute() / "runs", pruning
-        )
+        key, whole = self.sources.key(config.data), experiment.dataset.whole
+        if config.data.extractors:  # a worker may not reach the raw files, so it gets the features
+            made = {n: m for n, m in experiment.dataset.modalities.items() if m.extraction}
+            key += json.dumps([list(made), config.data.extractors, config.data.transcribe])
+            self.sources.datasets.setdefault(key, whole.with_modalities(made))
+        return PlannedRun.of(seeded, key, self.folder.absolute() / "runs", pruning)
 
     def run(self, title: str, tasks: Sequence[tuple[str, PlannedRun]]) -> list[Outcome]:
         """The outcome of each named task. Only those that the folder lacks are carried out."""

@@ -14,7 +14,7 @@ from zoo.tasks.imbalance import Discrete
 from zoo.tasks.labels import Columns, class_names
 
 MAX_CLASSES = 100_000
-_MAX_FRACTIONAL_CLASSES = 20
+_MAX_FRACTIONAL_CLASSES, _MOST_CLASSES_LISTED = 20, 1000
 
 
 def _as_number(name: str) -> Hashable:
@@ -119,7 +119,18 @@ class Classification(Discrete, task="classification"):
         return [[(*self.classes, "unknown")[min(label, self.outputs)]] for label in labels]
 
     def score(self, labels: Array, predictions: Array) -> metrics.Scores:
-        return metrics.by_class(labels, self.decide(predictions))
+        answers = self.decide(predictions)
+        scores = metrics.by_class(labels, answers)
+        if self.outputs > _MOST_CLASSES_LISTED:
+            return scores
+        truths = labels[:, None] == np.arange(self.outputs)
+        scores["auc"] = metrics.mean_of(map(metrics.auc, truths.T, predictions.T))
+        for number, (name, truth) in enumerate(zip(self.classes, truths.T, strict=True)):
+            claimed = truth.sum() + (answers == number).sum()
+            scores[f"f1.{name}"] = (
+                float(2 * (answers[truth] == number).sum() / claimed) if claimed else None
+            )
+        return scores
 
     @property
     def main_metric(self) -> str:

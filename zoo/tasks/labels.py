@@ -10,6 +10,7 @@ from zoo.metrics import Task
 
 Columns = Mapping[str, Array]
 
+_FEW_VALUES = 30
 _MISSING_MARKS = {"nan", "n/a", "#n/a", "<na>", "null", "?"}
 
 
@@ -78,6 +79,10 @@ def infer_task(columns: Columns) -> Task:
     if np.isin(values, (0, 1)).all():
         return "classification" if len(columns) == 1 else "multilabel"
     if (values % 1 != 0).any():
+        return "regression"
+    # Prices and counts have many values, which are far apart or seldom recur.
+    rows = len(next(iter(columns.values())))
+    if len(values) > _FEW_VALUES and (np.ptp(values) > 2 * len(values) or rows < 2 * len(values)):
         return "regression"
     if len(columns) == 1 and np.array_equal(values, np.arange(len(values))):
         return "classification"

@@ -56,7 +56,10 @@ class Multilabel(Discrete, task="multilabel"):
             "f1_macro": float((doubled / claimed.clip(min=1)).mean()),
         }
         scores_of = self.convention.score if self.convention else metrics.presence
-        return pooled | metrics.per_target(scores_of, self.names, labels, guess)
+        ranked = metrics.per_target(
+            lambda y, p: {"auc": metrics.auc(y, p)}, self.names, truth, predictions
+        )
+        return pooled | metrics.per_target(scores_of, self.names, labels, guess) | ranked
 
     @property
     def main_metric(self) -> str:

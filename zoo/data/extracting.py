@@ -1,0 +1,105 @@
+"""Running an extractor over the items that its cache lacks."""
+
+import logging
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from datetime import timedelta
+from io import BytesIO
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from zoo.data.extractor import Extractor, Features
+from zoo.data.feature_cache import FeatureCache
+from zoo.errors import ZooError
+
+log = logging.getLogger("zoo")
+
+Item = Path | bytes | str
+"""A file, a file's content, or a text."""
+
+Outcome = Features | ZooError | None
+Runner = Callable[[Extractor, Sequence[Item], str], Iterator[Outcome]]
+
+_REPORT_SECONDS = 5
+
+
+def _load(extractor: Extractor, item: Item) -> Any:
+    if isinstance(item, str):
+        return extractor.load(item)
+    try:
+        with item.open("rb") if isinstance(item, Path) else BytesIO(item) as file:
+            if not file.read(1):
+                return ZooError("it is empty")
+            file.seek(0)
+            return extractor.load(file)
+    except (ZooError, OSError) as error:
+        return ZooError(str(error))
+
+
+def _loaded(extractor: Extractor, items: Iterable[Item], threads: int) -> Iterator[Any]:
+    """In order, and at most a batch ahead of their use."""
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Any]] = deque()
+        for item in items:
+            pending.append(pool.submit(_load, extractor, item))
+            if len(pending) > max(extractor.batch_size, threads):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def run_here(
+    extractor: Extractor, items: Sequence[Item], device: str, threads: int = 0
+) -> Iterator[Outcome]:
+    """Threads decode the next items while the extractor works on a batch."""
+    loaded = _loaded(extractor, items, threads or min(32, os.cpu_count() or 1))
+    while batch := list(islice(loaded, extractor.batch_size)):
+        usable = [own is not None and not isinstance(own, ZooError) for own in batch]
+        given = [own for own, fit in zip(batch, usable, strict=True) if fit]
+        found = list(extractor.extract(given, device)) if given else []
+        if len(found) != len(given):
+            raise ZooError(
+                f"{type(extractor).__name__} gave {len(found)} results for {len(given)} items."
+            )
+        results = iter(found)
+        yield from (next(results) if fit else own for own, fit in zip(batch, usable, strict=True))
+
+
+runner: ContextVar[Runner] = ContextVar("runner", default=run_here)
+"""Where extraction runs. A study on a cluster sets it."""
+
+
+def fill_cache(
+    name: str, extractor: Extractor, cache: FeatureCache, items: Mapping[str, Item], device: str
+) -> dict[str, str]:
+    """Extract those of `items`, by digest, that are not cached, and write each as it comes.
+    Returns what is wrong with the unusable ones."""
+    missing = [digest for digest in items if digest not in cache]
+    missing.sort(key=lambda digest: len(text) if isinstance(text := items[digest], str) else 0)
+    problems, started = {}, time.monotonic()
+    reported = started
+    outcomes = (
+        runner.get()(extractor, [items[digest] for digest in missing], device) if missing else ()
+    )
+    for done, (digest, outcome) in enumerate(zip(missing, outcomes, strict=True), 1):
+        if isinstance(outcome, ZooError):
+            problems[digest] = str(outcome).rstrip(".")
+        else:
+            cache[digest] = outcome
+        if (
+            now := time.monotonic()
+        ) - reported > _REPORT_SECONDS and not done % extractor.batch_size:
+            left, reported = round((now - started) * (len(missing) / done - 1)), now
+            log.info(
+                "Extracting %s: %d of %d, %s left",
+                name,
+                done,
+                len(missing),
+                timedelta(seconds=left),
+            )
+    return problems

@@ -1,0 +1,61 @@
+"""`--label`, `--group` and `--ignore`, for the readers that do not take them themselves."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from zoo.config import Names
+from zoo.data.dataset import Dataset
+from zoo.data.ledger import Entry
+from zoo.data.names import find_names
+from zoo.errors import unknown
+from zoo.options import Schema, validate
+
+ROLE_KEYS = ("columns", "ignore")
+
+
+class _Roles(Schema):
+    columns: dict[str, Names] | None = None
+    ignore: Names | None = None
+
+
+def with_roles(dataset: Dataset, options: Mapping[str, Any], new: bool) -> Dataset:
+    """Among the reader's labels, metadata and modalities. `new` data may lack what is named."""
+    if not options:
+        return dataset
+    roles = validate(_Roles, options, "data")
+    fates: dict[str, Entry] = {}
+
+    def found(what: str, names: list[str], known: list[str]) -> list[str]:
+        places = find_names(names, known)
+        if None in places and not new:
+            raise unknown(what, names[places.index(None)], known)
+        return [known[place] for place in places if place is not None]
+
+    for role, asked in (roles.columns or {}).items():
+        if role not in ("label", "group", "id", "split") and not new:
+            raise unknown("role in data.columns:", role, ("label", "group", "id", "split"))
+        names = found(f"{role} column", asked, list(dataset.columns))
+        fates |= dict.fromkeys(names, Entry("column", (), "role", role))
+        if names and role == "label":
+            dataset = replace(
+                dataset, label_sets=[dataset.label_set(names, None), *dataset.label_sets]
+            )
+        elif names and role in ("group", "id", "split"):
+            field: dict[str, Any] = {
+                {"group": "groups", "id": "ids"}.get(role, role): dataset.columns[names[0]]
+            }
+            dataset = replace(dataset, **field)
+    ignored = found(
+        "name in data.ignore:", roles.ignore or [], [*dataset.modalities, *dataset.metadata]
+    )
+    unused = Entry("column", (), "unused", "data.ignore names it")
+    ledger = []
+    for entry in dataset.ledger:
+        if entry.fate == "input" and entry.detail in ignored:
+            entry = replace(unused, kind=entry.kind, names=entry.names, place=entry.place)
+        given = [name for name in entry.names if name in fates and entry.kind == "column"]
+        ledger += [replace(fates[name], names=(name,), place=entry.place) for name in given]
+        ledger.append(replace(entry, names=tuple(n for n in entry.names if n not in given)))
+    modalities = {name: own for name, own in dataset.modalities.items() if name not in ignored}
+    return replace(dataset, modalities=modalities, ledger=ledger)
