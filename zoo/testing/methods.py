@@ -12,7 +12,6 @@ from torch import Tensor
 
 from zoo.data import Dataset
 from zoo.interfaces import Method, Step, Stream
-from zoo.metrics import Task
 from zoo.model.batching import Batch
 from zoo.model.experiment import prepare
 from zoo.model.parts import seeded
@@ -25,8 +24,6 @@ from zoo.training.run import make_trainer, train
 
 Build = partial[Method]
 
-_TASKS: tuple[Task, ...] = ("regression", "classification", "multilabel")
-
 
 def _runs(build: Build) -> Iterator[tuple[dict[str, Any], Dataset, Catalog]]:
     """A config and data for each task that it suits."""
@@ -34,7 +31,7 @@ def _runs(build: Build) -> Iterator[tuple[dict[str, Any], Dataset, Catalog]]:
     catalog = rehearsal.catalog_with("method", cls)
     settings = rehearsal.SETTINGS | {"methods": {rehearsal.SUBJECT: build.keywords}}
     config = {"model": {"fusion": rehearsal.JOIN}, "train": settings}
-    for task in [task for task in _TASKS if task in cls.tasks] or cls.tasks:
+    for task in cls.tasks:
         yield config, rehearsal.example_data("sequence", task), catalog
 
 
@@ -90,7 +87,8 @@ def losses(build: Build) -> None:
             given.append(bench.method.setup.labels)
             before = [tensor.clone() for tensor in given]
             bench.backward(step, f"in a batch of {count}, ")
-            require(all(map(torch.equal, before, given)), "it changed what it was given in place")
+            same = partial(torch.allclose, rtol=0, atol=0, equal_nan=True)
+            require(all(map(same, before, given)), "it changed what it was given in place")
 
 
 def padding(build: Build) -> None:
@@ -146,7 +144,9 @@ def processes(build: Build) -> None:
 def trains(build: Build) -> None:
     """A model trains with it on each of its tasks, and predicts the same once saved and loaded."""
     for config, data, catalog in _runs(build):
-        rehearsal.train_and_reload(config, data, catalog, f"{data.label_sets[0].task} labels")
+        rehearsal.train_and_reload(
+            config, data, catalog, f"{data.label_sets[0].task or 'joint'} labels"
+        )
 
 
 class _StoppedError(Exception):

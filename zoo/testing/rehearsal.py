@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -20,8 +20,9 @@ from zoo.model.checkpoint import load
 from zoo.nn import vectors
 from zoo.plugins import Component, Kind, hookimpl
 from zoo.plugins.catalog import Catalog, Plugin
+from zoo.tasks import Target
 from zoo.tasks.predictions import read_scores
-from zoo.testing.subject import TEXTS, WIDTHS, example_labels, require
+from zoo.testing.subject import TEXTS, WIDTHS, require
 from zoo.training.folder import PREDICTIONS
 from zoo.training.run import train
 
@@ -71,15 +72,16 @@ def _modality(form: str, width: int, rng: np.random.Generator) -> Modality:
     return Modality.from_steps(3 + rng.normal(size=(lengths.sum(), width)), lengths)
 
 
-def example_data(form: str, task: Task) -> Dataset:
+def example_data(form: str, task: str) -> Dataset:
     """`form` is that of the modality `text`."""
     rng = np.random.default_rng(0)
     modalities = {
         name: _modality(form if name == "text" else "sequence", width, rng)
         for name, width in list(WIDTHS.items())[:3]
     }
-    target, columns = example_labels(task, len(_SPLIT))
-    return Dataset(modalities, columns, [LabelSet(target.names, task)], split=_SPLIT)
+    columns = Target.by_task[task].example(len(_SPLIT), np.random.default_rng(0))
+    labels = LabelSet(tuple(columns), None if task == "joint" else cast(Task, task))
+    return Dataset(modalities, columns, [labels], split=_SPLIT)
 
 
 @contextmanager
