@@ -80,7 +80,28 @@ def tiny_bert(tmp_path_factory):
     return str(folder)
 
 
+@pytest.fixture(scope="session")
+def tiny_whisper(tmp_path_factory):
+    import tiny_models
+
+    return tiny_models.whisper(tmp_path_factory.mktemp("whisper"))
+
+
+@pytest.fixture(scope="session")
+def tiny_vision(tmp_path_factory):
+    import tiny_models
+
+    return tiny_models.vision(tmp_path_factory.mktemp("vision"))
+
+
 @pytest.fixture
 def small(request):
     """Options that keep a component from downloading anything."""
-    return lambda name: {"model": request.getfixturevalue("tiny_bert")} if name == "hf" else {}
+    models = {
+        "hf": "tiny_bert",
+        "hf-text": "tiny_bert",
+        "hf-sound": "tiny_whisper",
+        "transcript": "tiny_whisper",
+        "hf-image": "tiny_vision",
+    }
+    return lambda name: {"model": request.getfixturevalue(models[name])} if name in models else {}

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from zoo.data.extractor import Extractor
 from zoo.data.reader import Reader
 from zoo.errors import ZooError, listing, unknown
 from zoo.interfaces import Encoder, Fusion, Head, Logger, Method
@@ -15,7 +16,7 @@ from zoo.model.parts import seeded
 from zoo.options import fill_options
 from zoo.plugins import KINDS
 from zoo.plugins.catalog import Catalog, default_catalog
-from zoo.testing import conventions, loggers, methods, parts, readers
+from zoo.testing import conventions, extractors, loggers, methods, parts, readers
 from zoo.testing.subject import ConformanceError, Subject
 
 __all__ = ["Check", "ConformanceError", "check_plugin", "checks_for"]
@@ -26,6 +27,7 @@ _STANDALONE: dict[type, Sequence[Callable[[Any], None]]] = {
     Reader: readers.CHECKS,
     Convention: conventions.CHECKS,
     Logger: loggers.CHECKS,
+    Extractor: extractors.CHECKS,
 }
 
 

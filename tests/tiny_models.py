@@ -1,0 +1,58 @@
+"""Randomly initialised Hugging Face models, a few kilobytes each, saved in folders."""
+
+import json
+
+import torch
+import transformers
+
+SIZES = {
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+}
+
+
+def save(folder, *parts):
+    for part in parts:
+        part.save_pretrained(folder)
+    return str(folder)
+
+
+def vision(folder, kind="Dinov2Model", config=None):
+    network = getattr(transformers, kind)
+    config = network.config_class(**config or SIZES | {"image_size": 32, "patch_size": 8})
+    processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": 32, "width": 32}}
+    save(folder, network(config))
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    return str(folder)
+
+
+def whisper(folder):
+    """It says only the words `a` to `h`, whatever it hears."""
+    marks = ["endoftext", "startoftranscript", "en", "translate", "transcribe", "startoflm"]
+    marks = [f"<|{mark}|>" for mark in (*marks, "startofprev", "nospeech", "notimestamps")]
+    ids = {token: n for n, token in enumerate([*(f"Ġ{letter}" for letter in "abcdefgh"), *marks])}
+    tokenizer = transformers.WhisperTokenizer(ids, [], additional_special_tokens=marks[1:])
+    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 16}
+    special = dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id"), 8)
+    special["decoder_start_token_id"] = 9
+    config = transformers.WhisperConfig(
+        vocab_size=len(ids),
+        d_model=16,
+        max_target_positions=14,
+        begin_suppress_tokens=None,
+        **{f"{part}_{key}": n for part in ("encoder", "decoder") for key, n in sizes.items()},
+        **special,
+    )
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = transformers.WhisperForConditionalGeneration(config)
+    network.generation_config = transformers.GenerationConfig(
+        alignment_heads=[[1, 0]],
+        is_multilingual=False,
+        no_timestamps_token_id=len(ids) - 1,
+        suppress_tokens=list(range(8, len(ids))),
+        **special,
+    )
+    return save(folder, network, tokenizer, transformers.WhisperFeatureExtractor())
