@@ -178,9 +178,9 @@ def test_naming_one_modality_accounts_for_the_others():
 )
 def test_a_role_that_is_nearly_spelt_is_refused_until_it_is_settled(name, role):
     columns = {"id": IDS, "a_0": RNG.random(30), name: np.resize(["train", "a", "b"], 30)}
-    with pytest.raises(ZooError, match=f"data.columns.{role}={name}"):
+    with pytest.raises(ZooError, match=f"{role}[= ]{name}"):
         zoo.load_data(write_table("t.csv", columns))
-    assert unused("t.csv", ignore=name) == {name: "data.ignore names it"}
+    assert unused("t.csv", ignore=name) == {name: "--ignore names it"}
 
 
 def test_a_column_of_splits_is_one_whatever_its_name():

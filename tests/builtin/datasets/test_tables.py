@@ -79,7 +79,7 @@ def test_a_table_as_people_save_it_gives_the_clean_result(text):
         (CLEAN.replace("ann", "zoë").encode("cp1252"), "data.encoding=cp1252"),
         (CLEAN.encode("utf-16"), "Save it as UTF-8"),
         (CLEAN.splitlines()[0], "no rows"),
-        ("id,label,f0,energy\na,1,2,3", "No features were found.*f0, energy"),
+        ("id,label,f0\na,1,2\nb,2,2", "No features were found.*f0: it is the same.*data.types"),
     ],
 )
 def test_an_ambiguous_or_broken_table_gets_a_message_with_the_cause(text, message):

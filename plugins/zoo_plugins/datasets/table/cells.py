@@ -25,9 +25,15 @@ _PLAIN = {
     "(?i)^false$": "0",
 }
 _MEASURE = r"(?i)^[-+−($€£¥ ]*[\d.,]*\d[^:/a-df-z]*( [a-z°μ/]{1,4})?$|^(true|false|-?inf)$"
+_UNIT = r"^[-+−]?[\d.,]*\d ?([^\W\d_][\w/²³]{0,9}|°[CF]?)$"
 _MARKS = {"comma": ",", "point": r"\."}
 _OTHER = {"comma": "point", "point": "comma"}
 _FEW_CLASSES, _MOST_SPELLINGS = 20, 1000
+
+
+def is_missing(cell: str) -> bool:
+    """Whether it is empty, or a mark such as `NA` or `?`."""
+    return len(cell) < 9 and bool(re.match(_MISSING, cell))
 
 
 def _grouped(decimal: str) -> str:
@@ -70,7 +76,7 @@ class Cells:
     """Converts the columns of one table. Errors name a row by its entry in `ids`.
 
     `decimal` is the user's decimal mark. `usual` is the training data's, for a table whose own
-    numbers do not show it.
+    numbers do not show it. `units` holds, by column, what may follow its numbers.
     """
 
     def __init__(
@@ -78,21 +84,27 @@ class Cells:
     ) -> None:
         self.table, self.ids, self._decimal, self._usual = table, ids, decimal, usual
         self._plain: dict[str, Array | None] = {}
+        self.units: dict[str, str] = {}
 
-    def _fault(self, name: str, row: int, problem: str) -> ZooError:
+    def fault(self, name: str, row: int, problem: str) -> ZooError:
         cell = self.table.strings(name)[row]
         return ZooError(
             f"In {self.table.name}, row {row + 1} (id {self.ids[row]}) has {cell!r:.60} "
             f"under {self.table.typed[name]}, {problem}"
         )
 
-    def _as_is(self, name: str) -> Array | None:
+    def plain_numbers(self, name: str) -> Array | None:
         """The numbers of a column that holds nothing else, in the plainest spelling."""
         import pyarrow as pa
+        from pyarrow import compute
 
         if name not in self._plain:
+            column = self.table.columns[name]
+            if self._is_text(name):
+                filled = compute.binary_length(column).cast("bool")
+                column = compute.if_else(filled, column, pa.NULL)
             try:
-                numbers = self.table.columns[name].cast("float64", safe=False)
+                numbers = column.cast("float64", safe=False)
                 self._plain[name] = numbers.to_numpy(zero_copy_only=False)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 self._plain[name] = None
@@ -101,7 +113,32 @@ class Cells:
     def _text(self, name: str) -> Any:
         from pyarrow import compute
 
-        return compute.utf8_normalize(self.table.columns[name].cast("string").fill_null(""), "NFKC")
+        text = self.table.columns[name].cast("string").fill_null("")
+        if unit := self.units.get(name):
+            text = _replaced(text, {rf" ?\Q{unit}\E$": ""})
+        return compute.utf8_normalize(text, "NFKC")
+
+    def _is_text(self, name: str) -> bool:
+        from pyarrow import types
+
+        kind = self.table.columns[name].type
+        return bool(types.is_string(kind) or types.is_large_string(kind))
+
+    def is_flat(self, name: str) -> bool:
+        """Whether its cells are single values, and neither lists nor bytes."""
+        return not self.table.is_nested(name) and "binary" not in str(self.table.columns[name].type)
+
+    def is_zero_padded(self, name: str) -> bool:
+        """Whether some of its numbers are written as `007`."""
+        return self._is_text(name) and bool(_matches(self._text(name), r"^0\d+$").any())
+
+    def unit(self, name: str) -> str:
+        """The one unit after most of its numbers, as in `12 kg`, if it has no other."""
+        if self.plain_numbers(name) is not None:
+            return ""
+        cells = [cell for cell in set(self.table.strings(name)) if not is_missing(cell)]
+        units = [found[1] for cell in cells if (found := re.match(_UNIT, cell))]
+        return units[0] if len(set(units)) == 1 and 2 * len(units) > len(cells) else ""
 
     @cached_property
     def style(self) -> tuple[str | None, bool]:
@@ -111,8 +148,8 @@ class Cells:
 
         if self._decimal:
             return self._decimal, True
-        texts = [n for n, c in self.table.columns.items() if c.type in ("string", "large_string")]
-        odd = [self._text(name) for name in texts if self._as_is(name) is None]
+        texts = filter(self._is_text, self.table.columns)
+        odd = [self._text(name) for name in texts if self.plain_numbers(name) is None]
         cells = pa.chunked_array(odd, pa.string())
         cells = _replaced(cells.filter(_matches(cells, r"^\W*\d[^a-df-zA-DF-Z]*$|^\W*,\d")), _PLAIN)
         for decimal in _MARKS:
@@ -124,19 +161,18 @@ class Cells:
             return "comma", False
         return (self._usual, True) if _matches(cells, _two_ways("comma")).any() else (None, False)
 
-    def _parse(self, name: str) -> tuple[Array, Array]:
+    def parse(self, name: str) -> tuple[Array, Array]:
         """The numbers [N], NaN where there is none, and the rows that hold something else."""
         from pyarrow import compute
 
-        (decimal, grouping), numbers = self.style, self._as_is(name)
-        is_text = self.table.columns[name].type in ("string", "large_string")
-        if numbers is not None and (decimal != "comma" or not is_text):
+        (decimal, grouping), numbers = self.style, self.plain_numbers(name)
+        if numbers is not None and (decimal != "comma" or not self._is_text(name)):
             return numbers, np.zeros(len(numbers), dtype=bool)
         column = _replaced(self._text(name), _PLAIN)
         if not (decimal and grouping):
             mark = "point" if decimal == "comma" else "comma"
             if (unclear := _matches(column, _two_ways(mark))).any():
-                raise self._fault(
+                raise self.fault(
                     name,
                     int(unclear.argmax()),
                     f"where the {mark} may mark decimals or thousands. Say which is the decimal "
@@ -153,9 +189,9 @@ class Cells:
 
     def holds_numbers(self, name: str) -> bool:
         """Whether most of its filled cells do, be it with a unit or a slip."""
-        if self.table.is_nested(name):
+        if not self.is_flat(name):
             return False
-        if self._as_is(name) is not None:
+        if self.plain_numbers(name) is not None:
             return True
         column = self._text(name)
         filled = ~_matches(column, _MISSING)
@@ -166,10 +202,15 @@ class Cells:
     def numbers(self, name: str) -> Array:
         if self.table.is_nested(name):
             raise ZooError(f"{self.table.typed[name]} holds lists, so it is a modality by itself.")
-        numbers, other = self._parse(name)
+        numbers, other = self.parse(name)
         if other.any():
-            raise self._fault(name, int(other.argmax()), "which is not a plain number. Correct it.")
+            raise self.fault(name, int(other.argmax()), "which is not a plain number. Correct it.")
         return numbers
+
+    def categories(self, name: str) -> Array:
+        """[N] strings, empty where there is none."""
+        words = self.table.strings(name)
+        return np.where(np.isin(words, ("nan", "NaN")), "", words)
 
     def matrix(self, names: list[str]) -> Array:
         """[N, len(names)] float32"""
@@ -184,7 +225,7 @@ class Cells:
 
     def label(self, name: str) -> Array:
         """Class names, or numbers. A stray word among numbers must not turn them into classes."""
-        numbers, other = self._parse(name)
+        numbers, other = self.parse(name)
         if not other.any():
             return numbers
         words, known = self.table.strings(name), numbers[np.isfinite(numbers)]

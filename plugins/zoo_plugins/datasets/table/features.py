@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,8 @@ from zoo.errors import ZooError
 from zoo_plugins.datasets.table.cells import Cells
 from zoo_plugins.datasets.table.files import INDEX, Sheet
 
-LABEL_NAME = "its name suggests labels; data.features can name it"
+LABEL_NAME = "its name suggests labels"
+ID = "it is an id"
 
 # In the order in which they are trusted to sort the steps.
 _TIMES = (
@@ -34,7 +35,7 @@ def why_not_input(name: str, format_1: bool) -> str | None:
     if name.startswith(INDEX):
         return "it has no name"
     if _ID.search(name.lower()):
-        return "it is an id"
+        return ID
     suspect = names_a_label(name) or (format_1 and _FORMAT_1_WORDS.search(name.lower()))
     return LABEL_NAME if suspect else None
 
@@ -71,16 +72,24 @@ def column_groups(names: Iterable[str]) -> dict[str, list[str]]:
     }
 
 
+def is_prefixed(name: str) -> bool:
+    """Whether it starts with the name of a modality, as `audio_pitch` does."""
+    return bool(_PREFIXED.fullmatch(name.lower()))
+
+
 def with_names(modality: Modality, table: Sheet, names: Sequence[str]) -> Modality:
     named = modality.lengths.any()
     return replace(modality, columns=tuple(table.typed[n] for n in names)) if named else modality
 
 
-def from_columns(cells: Cells, names: list[str]) -> Modality:
+def from_columns(cells: Cells, names: list[str], categories: Collection[str]) -> Modality:
     """One vector for each row. A row whose cells are all empty lacks the modality."""
-    values = cells.matrix(names)
-    modality = Modality.from_vectors(values, np.asarray(~np.isnan(values).all(axis=1)))
-    return with_names(modality, cells.table, names)
+    return Modality.from_columns(
+        {
+            cells.table.typed[n]: cells.categories(n) if n in categories else cells.numbers(n)
+            for n in names
+        }
+    )
 
 
 def from_arrays(arrays: Sequence[Any], ids: Array, origin: str) -> Modality:

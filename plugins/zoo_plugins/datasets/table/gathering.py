@@ -1,43 +1,31 @@
-"""Reading each modality from its place, and accounting for all that is there."""
+"""Reading each modality from its place."""
 
-from collections import defaultdict
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from zoo.data import Array, Fate, Modality, label_copies, may_name_a_label, name_key
-from zoo.errors import ZooError, listing
+from zoo.data import Array, Modality, label_copies, may_name_a_label
+from zoo.errors import ZooError
 from zoo_plugins.datasets.table import clips, features, joins, steps
+from zoo_plugins.datasets.table.accounting import Accounts
 from zoo_plugins.datasets.table.cells import Cells
-from zoo_plugins.datasets.table.files import Dialect, Sheet
-from zoo_plugins.datasets.table.places import Place, Survey
+from zoo_plugins.datasets.table.files import Sheet
+from zoo_plugins.datasets.table.leaks import GIVEAWAY
+from zoo_plugins.datasets.table.locator import is_file, is_url
+from zoo_plugins.datasets.table.places import Place
 from zoo_plugins.datasets.table.roles import find_roles
-
-Fates = dict[str, tuple[Fate, str]]
-"""The fate and its detail, by column or by file."""
-
-IGNORED = "data.ignore names it"
+from zoo_plugins.datasets.table.survey import Survey
+from zoo_plugins.datasets.table.vectors import read_vectors
 
 
 class Gathering:
-    """`labels` holds the labels of `trusted` rows, which show a label in disguise. `unnamed` is
-    the reason for anything that no modality takes."""
+    """Tells `accounts` what it has used, and collects `notes`. `decimal` is the user's mark."""
 
-    def __init__(
-        self, survey: Survey, dialect: Dialect, decimal: str | None, unnamed: str | None
-    ) -> None:
-        self.survey, self.dialect, self.decimal, self.unnamed = survey, dialect, decimal, unnamed
+    def __init__(self, survey: Survey, accounts: Accounts, decimal: str | None) -> None:
+        self.survey, self.accounts, self.decimal = survey, accounts, decimal
         self.source, self.table, self.roles = survey.source, survey.table, survey.roles
-        self.ids, self.notes = survey.cells.ids, list(survey.table.notes)
-        self.labels: Mapping[str, Array] = {}
-        self.trusted = np.zeros(len(self.ids), dtype=bool)
-        self.columns: dict[Sheet, Fates] = defaultdict(dict)
-        self.files: Fates = {}
-
-    def _name(self, path: Path) -> str:
-        home = self.survey.home
-        return path.relative_to(home).as_posix() if path.is_relative_to(home) else str(path)
+        self.ids, self.labels = survey.cells.ids, survey.labels
+        self.notes = list(survey.table.notes)
 
     def _drop_label_copies(self, place: Place, table: Sheet, values: Array, rows: Array) -> Array:
         """`values` [rows, D], less the columns whose name and values both betray a label.
@@ -48,48 +36,66 @@ class Gathering:
             for k, name in enumerate(place.columns)
             if may_name_a_label(name) and ("y" not in name or name.replace("y", "x") not in names)
         ]
-        kept, trusted = np.ones(len(place.columns), bool), self.trusted[rows]
-        if suspects and self.labels and not self.unnamed and not self.survey.format_1:
+        kept, trusted = np.ones(len(place.columns), bool), self.survey.trusted[rows]
+        if suspects and self.labels and not self.accounts.unnamed and not self.survey.format_1:
             labels = {name: column[rows[trusted]] for name, column in self.labels.items()}
             kept[suspects] = ~np.logical_and(*label_copies(values[trusted][:, suspects], labels))
         for k in np.flatnonzero(~kept):
-            self.columns[table][place.columns[k]] = ("unused", "it gives the labels away")
+            self.accounts.columns[table][place.columns[k]] = ("unused", GIVEAWAY)
         place.columns = [name for name, keep in zip(place.columns, kept, strict=True) if keep]
         return kept
 
     def _from_columns(self, place: Place) -> Modality | None:
-        if any(map(may_name_a_label, place.columns)):
-            values = self.survey.cells.matrix(place.columns)
+        cells = self.survey.cells
+        cells.units |= place.units
+        if place.declared and any(map(may_name_a_label, place.columns)):
+            values = cells.matrix(place.columns)
             self._drop_label_copies(place, self.table, values, np.arange(len(values)))
-        return features.from_columns(self.survey.cells, place.columns) if place.columns else None
+        if not place.columns:
+            return None
+        return features.from_columns(cells, place.columns, place.categories)
+
+    def _paths_in_column(self, name: str, place: Place) -> list[Path | None]:
+        cells = self.table.strings(place.columns[0])
+        if urls := list(filter(is_url, cells)):
+            self.notes.append(f"{name} has {len(urls):,} URL(s), which are never opened.")
+        paths = self.survey.locator.paths(cells, place.file)
+        there = (self.accounts.name(path) for path in paths if path and is_file(path))
+        self.accounts.use(self.accounts.files, there, name)
+        return paths
+
+    def _paths_in_folder(self, name: str, place: Place) -> list[Path | None]:
+        survey, accounts, folder = self.survey, self.accounts, self.survey.home / place.file
+        if not self.roles.id:
+            raise ZooError(
+                f"{self.table.name} has no id column, so its rows cannot be paired with the "
+                f"files in {place.file}. {joins.NAME_THE_ID}"
+            )
+        origin = f"the folder {place.file}"
+        self.notes += joins.check_unique(self.table, self.roles, self.ids, origin, False)
+        files = (
+            survey.media_files(folder, place.media) if place.media else survey.feature_files(folder)
+        )
+        paths, suffixes = clips.files_by_id(files, self.ids), {p.suffix.lower() for p in files}
+        for path in clips.visible_files(folder):
+            other = suffixes and path.suffix.lower() not in suffixes
+            reason = "it is of another kind" if other else "no row has its name as id"
+            accounts.files.setdefault(accounts.name(path), ("unused", reason))
+        accounts.use(accounts.files, (accounts.name(path) for path in paths if path), name)
+        accounts.files.setdefault(accounts.name(folder), ("role", "folder"))
+        return paths
 
     def _from_files(self, name: str, place: Place) -> Modality:
         if place.form == "paths":
-            origin, cells = f"the column {place.columns[0]}", self.table.strings(place.columns[0])
-            paths = [self.survey.home / c.replace("\\", "/") if c else None for c in cells]
-            for path in {path for path in paths if path and path.is_file()}:
-                self.files[self._name(path)] = ("input", name)
+            paths = self._paths_in_column(name, place)
+            origin = where = f"the column {place.columns[0]}"
         else:
-            origin, folder = f"the folder {place.file}", self.survey.home / place.file
-            if not self.roles.id:
-                raise ZooError(
-                    f"{self.table.name} has no id column, so its rows cannot be paired with the "
-                    f"files in {place.file}. {joins.NAME_THE_ID}"
-                )
-            self.notes += joins.check_unique(self.table, self.roles, self.ids, origin, False)
-            files = self.survey.feature_files(folder)
-            paths = clips.files_by_id(files, self.ids)
-            used, kind = set(paths), {path.suffix.lower() for path in files}
-            for path in clips.visible_files(folder):
-                other = kind and path.suffix.lower() not in kind
-                reason = "it is of another kind" if other else "no row has its name as id"
-                self.files[self._name(path)] = (
-                    ("input", name) if path in used else ("unused", reason)
-                )
-            self.files.setdefault(self._name(folder), ("role", "folder"))
-        reader = clips.Clips(self.source, self.dialect, self.decimal, place.decided)
+            paths = self._paths_in_folder(name, place)
+            origin, where = f"the folder {place.file}", place.file
+        if place.media:
+            return Modality.from_files(place.media, paths)
+        reader = clips.Clips(self.source, self.survey.dialect, self.decimal, place.decided)
         modality = reader.read(paths, self.ids, origin)
-        where = place.file or origin
         self.source.account("column", place.decided.get("columns", ()), "input", name, where)
         for column, reason in reader.left_out.items():
             self.source.account("column", [column], "unused", reason, where)
@@ -97,7 +103,7 @@ class Gathering:
 
     def _from_table(self, name: str, place: Place) -> Modality | None:
         side = self.survey.sides[place.file]
-        fates, key = self.columns[side], joins.side_key(self.table, self.roles, side)
+        fates, key = self.accounts.columns[side], joins.side_key(self.table, self.roles, side)
         own_roles = find_roles(side, {}).by_column
         cells = Cells(
             side, np.arange(1, len(side) + 1), self.decimal, self.source.reading.get("decimal")
@@ -107,11 +113,11 @@ class Gathering:
         )
         place.columns = place.columns or names
         if not place.columns or not key:
-            if place.columns and (self.unnamed or len(side) >= len(self.table)):
+            if place.columns and (self.accounts.unnamed or len(side) >= len(self.table)):
                 lacking = side if self.roles.id else self.table
                 raise ZooError(
                     f"{lacking.name} has no id column, so {side.name} cannot be joined. Add one, "
-                    f"or leave it out with --set data.ignore={place.file}."
+                    f"or leave it out with --ignore {place.file}."
                 )
             return None
         own, cells.ids = joins.with_splits(self.table, self.roles, side, key)
@@ -146,7 +152,7 @@ class Gathering:
         matched = np.isin(owners, numbers)
         self.source.account("row", cells.ids[matched], "input", name, side.name)
         self.source.account("row", cells.ids[~matched], "unused", "no sample has its id", side.name)
-        self.files |= dict.fromkeys(map(self._name, side.paths), ("input", name))
+        self.accounts.files |= dict.fromkeys(map(self.accounts.name, side.paths), ("input", name))
         if not place.columns:
             return None
         arrays = [
@@ -167,56 +173,9 @@ class Gathering:
         elif place.form == "text":
             found = Modality.from_texts(self.table.strings(place.columns[0]))
         elif place.form == "lists":
-            rows = self.table.columns[place.columns[0]].to_pylist()
-            arrays = [None if row is None else np.array(row, np.float64) for row in rows]
+            arrays = read_vectors(self.survey.cells, place.columns[0])
             found = features.from_arrays(arrays, self.ids, f"the column {place.columns[0]}")
         else:
             found = self._from_files(name, place)
-        self.columns[self.table] |= dict.fromkeys(place.columns, ("input", name))
+        self.accounts.use(self.accounts.columns[self.table], place.columns, name)
         return found
-
-    def _unused_files(self) -> Fates:
-        """Of the tables and folders around: a folder beside a single table counts only if its
-        files are named after the samples."""
-        survey = self.survey
-        fates: Fates = {}
-        for name, side in survey.sides.items():
-            reason = features.why_not_input(name, False) or "it has no id column or no features"
-            fates |= dict.fromkeys(map(self._name, side.paths), ("unused", self._why(name, reason)))
-        touched = {Path(name).parts[0] for name in self.files}
-        for folder in sorted(survey.home.glob("[!.]*/")):
-            if folder.name not in touched:
-                files = clips.visible_files(folder)
-                suffixes = {p.suffix for p in clips.files_by_id(files, self.ids) if p}
-                reason = f"its {listing(sorted(suffixes))} files are no features that can be read"
-                reason = reason if suffixes else "none of its files is named after an id"
-                if suffixes or not self.source.head or any(p.suffix == ".npy" for p in files):
-                    reason = features.why_not_input(folder.name, False) or reason
-                    fates[folder.name] = ("unused", self._why(name_key(folder.name), reason))
-        return fates
-
-    def _why(self, name: str, reason: str) -> str:
-        return IGNORED if name in self.survey.ignored else self.unnamed or reason
-
-    def account(self) -> None:
-        """Write the ledger."""
-        own = self.columns[self.table]
-        for column, role in self.roles.by_column.items():
-            if role != "text" or not self.unnamed:
-                own.setdefault(column, ("role", role))
-        main: Fates = dict.fromkeys(map(self._name, self.table.paths), ("role", "samples"))
-        for name, (fate, detail) in (self._unused_files() | self.files | main).items():
-            self.source.account("file", [name], fate, detail)
-        for table, fates in self.columns.items():
-            place = "" if table is self.table else table.name
-            if table is not self.table and self._name(table.paths[0]) not in self.files:
-                continue
-            for key, name in table.typed.items():
-                reason = (
-                    features.why_not_input(key, False)
-                    or "it is metadata; data.features can name it"
-                )
-                fate, detail = fates.get(key) or ("unused", self._why(key, reason))
-                self.source.account("column", [name], fate, detail, place)
-            for reason, lines in table.skipped.items():
-                self.source.account("row", lines, "unused", reason, place)

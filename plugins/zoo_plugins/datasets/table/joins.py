@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.data import Array, split_name
+from zoo.data import Array, media_kind, split_name
 from zoo.errors import ZooError, listing
 from zoo_plugins.datasets.table import clips
 from zoo_plugins.datasets.table.files import INDEX, Sheet
@@ -19,7 +19,7 @@ def find_key(
     table: Sheet, taken: Collection[str], sides: Mapping[str, Sheet], folders: Sequence[Path]
 ) -> list[str]:
     """For a table without an id column: the column that names the files or the other tables' rows,
-    or else a data frame's index."""
+    or else a data frame's index, or one such as `PassengerId`."""
     listed = [files for folder in folders if (files := clips.visible_files(folder))]
     found = []
     for name in table.columns if sides or listed else ():
@@ -30,7 +30,14 @@ def find_key(
                 for side in sides.values()
                 for k in _keys(side, name)
             ]
-            hits += [sum(map(bool, clips.files_by_id(files, cells))) for files in listed]
+            # A column that names media files in full is an input, and needs no id to find them.
+            hits += [
+                sum(
+                    bool(path and not (media_kind(cell) and media_kind(path.name)))
+                    for cell, path in zip(cells, clips.files_by_id(files, cells), strict=True)
+                )
+                for files in listed
+            ]
             found += [name] if 2 * max(hits, default=0) > len(table) else []
     if len({tuple(table.strings(name)) for name in found}) > 1:
         raise ZooError(
@@ -38,7 +45,13 @@ def find_key(
             f"features. {NAME_THE_ID}"
         )
     indices = [n for n in table.columns if n.startswith(INDEX) and not repeats(table, [n])]
-    return (found or indices[::-1])[:1]
+    named = [
+        name
+        for name in ([] if sides else table.columns)
+        if name.endswith("_id") and name not in taken and not table.is_nested(name)
+        if len(set(table.strings(name)) - {""}) == len(table)
+    ]
+    return (found or indices[::-1] or named)[:1]
 
 
 def _is_whole(table: Sheet, name: str) -> bool:

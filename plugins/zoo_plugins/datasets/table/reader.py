@@ -1,16 +1,20 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from zoo.data import Array, Dataset, LabelSet, Modality, Reader, Source, name_key, split_name
+from zoo.data import Array, Dataset, LabelSet, Modality, Reader, Source, name_key
 from zoo.errors import ZooError, listing, unknown
 from zoo_plugins.datasets.table import joins
+from zoo_plugins.datasets.table.accounting import Accounts
 from zoo_plugins.datasets.table.cells import Cells
+from zoo_plugins.datasets.table.choosing import choose_places
+from zoo_plugins.datasets.table.column_types import AskedType
 from zoo_plugins.datasets.table.files import Dialect, Sheet
 from zoo_plugins.datasets.table.gathering import Gathering
-from zoo_plugins.datasets.table.places import Place, Survey, matching
+from zoo_plugins.datasets.table.locator import folders_beside
+from zoo_plugins.datasets.table.places import Place, saved
 from zoo_plugins.datasets.table.roles import (
     Asked,
     Roles,
@@ -20,12 +24,30 @@ from zoo_plugins.datasets.table.roles import (
     joined,
 )
 from zoo_plugins.datasets.table.sources import main_and_sides, table_paths
+from zoo_plugins.datasets.table.survey import Survey, matching
 
 Role = Literal["id", "label", "split", "group", "text", "transcript"]
 
 
 def _as_list(names: str | list[str] | None) -> list[str]:
     return [name.strip() for name in names.split(",")] if isinstance(names, str) else names or []
+
+
+def _only_inputs(table: Sheet, reading: dict[str, Any]) -> set[str]:
+    """The columns that were inputs in training and had no role. Their new cells give them none."""
+    places = [place for place in reading.get("places", {}).values() if place["form"] != "table"]
+    inputs = {name for place in places for name in place["columns"]}
+    inputs -= {name for names in reading.get("roles", {}).values() for name in names}
+    return {key for key in find_columns(table, sorted(inputs)) if key}
+
+
+def _in_saved_order(modality: Modality, kept: dict[str, Any]) -> Modality:
+    """Columns that the user names for a saved model count by their order."""
+    if not modality.levels or len(kept.get("columns", ())) != modality.width:
+        return modality if modality.levels else replace(modality, columns=())
+    names = dict(zip(modality.columns, kept["columns"], strict=True))
+    levels = {names[column]: own for column, own in modality.levels.items()}
+    return replace(modality, columns=tuple(names.values()), levels=levels)
 
 
 def _without_unusable_rows(dataset: Dataset, every_row: bool) -> Dataset:
@@ -56,9 +78,10 @@ class TableReader(Reader):
         files        a folder audio/ beside the table with <id>.npy, .csv or .mat, or a column
                      of their paths
         a table      audio.csv with an id column, when the source is the folder
-        lists        a Parquet column of vectors or of sequences
 
-    Other columns are metadata, and are input only if `features` or `data.modalities` names them.
+    A table with none of these is typed column by column. Its numbers and categories are the
+    modality `table`, and each column of text or of vectors is one by itself. In any table, so is
+    each column or folder of images, sounds or videos.
     """
 
     slow = True
@@ -74,6 +97,9 @@ class TableReader(Reader):
             dict[str, str | list[str]] | None,
             "each modality's columns (a list, or a pattern such as `mfcc*`), folder or table",
         ] = None,
+        types: Annotated[
+            dict[str, AskedType] | None, "the type of a column, which also makes it an input"
+        ] = None,
         ignore: Annotated[
             str | list[str] | None, "columns, patterns, folders or tables to leave out"
         ] = None,
@@ -87,6 +113,7 @@ class TableReader(Reader):
     ) -> None:
         self.columns: Asked = {str(role): names for role, names in (columns or {}).items()}
         self.features, self.ignore, self.decimal = features or {}, _as_list(ignore), decimal
+        self.types = types or {}
         named = (*self.columns.values(), *self.features.values())
         names = {name_key(name) for names in named for name in _as_list(names)}
         self.dialect = Dialect(encoding, multiline, names)
@@ -99,7 +126,7 @@ class TableReader(Reader):
 
     def _ignored(self, table: Sheet, sides: dict[str, Sheet], training: bool) -> set[str]:
         """The keys of the columns, tables and folders that `ignore` names."""
-        folders = [name_key(path.name) for path in table.paths[0].parent.glob("[!.]*/")]
+        folders = [name_key(path.name) for path in folders_beside(table)]
         ignored: set[str] = set()
         for pattern in self.ignore:
             found = {
@@ -109,28 +136,39 @@ class TableReader(Reader):
             }
             found |= {name_key(pattern), name_key(Path(pattern).stem)} & {*sides, *folders}
             if training and not found:
-                raise unknown("name in data.ignore:", pattern, [*table.columns, *sides, *folders])
+                raise unknown("name in --ignore:", pattern, [*table.columns, *sides, *folders])
             ignored |= found
         return ignored
 
+    def _types(self, table: Sheet, ignored: set[str], training: bool) -> dict[str, AskedType]:
+        """By the key of each column that `types` names."""
+        types: dict[str, AskedType] = {}
+        for pattern, kind in self.types.items():
+            found = matching(table, [pattern], list(table.columns), False)
+            if training and not found:
+                raise unknown("column in data.types:", pattern, table.typed.values())
+            types |= {name: kind for name in found if name not in ignored}
+        return types
+
     def _roles(
-        self, source: Source, table: Sheet, sides: dict[str, Sheet], ignored: set[str]
+        self, source: Source, table: Sheet, sides: dict[str, Sheet], hidden: set[str]
     ) -> Roles:
         """As the user says, or else as in training, or else by the usual names."""
         visible = replace(
-            table, columns={k: c for k, c in table.columns.items() if k not in ignored}
+            table,
+            columns={key: column for key, column in table.columns.items() if key not in hidden},
+            typed={key: name for key, name in table.typed.items() if key not in hidden},
         )
-        visible = replace(visible, typed={k: n for k, n in table.typed.items() if k not in ignored})
-        saved = {
+        known = {
             r: n
             for r, n in source.reading.get("roles", {}).items()
             if all(find_columns(visible, n))
         }
         shared = [name for side in sides.values() for name in side.columns]
-        roles = find_roles(visible, saved | dict(self.columns), shared)
+        roles = find_roles(visible, known | dict(self.columns), shared)
         if not roles.id and "id" not in self.columns:
-            folders = sorted(table.paths[0].parent.glob("[!.]*/"))
-            roles = replace(roles, id=joins.find_key(visible, roles.by_column, sides, folders))
+            key = joins.find_key(visible, roles.by_column, sides, folders_beside(table))
+            roles = replace(roles, id=key)
         chosen = {"id": roles.id} | {role: [name] for role, name in roles.single.items()}
         typed = {
             r: [table.typed[n] for n in names if n in table.typed] for r, names in chosen.items()
@@ -138,29 +176,29 @@ class TableReader(Reader):
         source.reading.setdefault("roles", {role: names for role, names in typed.items() if names})
         return roles
 
-    def _places(self, survey: Survey) -> dict[str, Place]:
-        reading = survey.source.reading
-        if "places" not in reading:
-            reading["features"] = self.features
-            named = {
-                name: survey.named(where, self.dialect) for name, where in self.features.items()
-            }
-            return named or survey.found()
-        anew = {n: w for n, w in self.features.items() if w != reading["features"].get(n)}
-        recalled = {
-            name: survey.named(anew[name], self.dialect)
-            if name in anew
-            else survey.recalled(saved, self.dialect)
-            for name, saved in reading["places"].items()
-        }
-        found = {} if all(recalled.values()) else survey.found()
-        return {
-            name: place for name in recalled if (place := recalled[name] or found.get(name))
-        } or found
+    def _survey(self, source: Source, training: bool) -> Survey:
+        table, sides = main_and_sides(source, self.dialect, self.columns)
+        ignored = self._ignored(table, sides, training)
+        types = self._types(table, ignored, training)
+        roles = self._roles(source, table, sides, ignored | _only_inputs(table, source.reading))
+        for name in types.keys() & roles.labels.values():
+            raise ZooError(
+                f"{table.typed[name]} is a label, and data.types is for inputs. --head chooses "
+                "between classification and regression."
+            )
+        ids = (
+            joined(table, roles.id)
+            if roles.id
+            else np.arange(len(table)).astype(str).astype(object)
+        )
+        cells = Cells(table, ids, self.decimal, source.reading.get("decimal"))
+        source.reading.setdefault("decimal", cells.style[0])
+        return Survey(source, self.dialect, cells, roles, sides, ignored, types)
 
-    def _modalities(self, gathering: Gathering, training: bool) -> dict[str, Modality]:
-        survey, modalities = gathering.survey, {}
-        places = self._places(survey)
+    def _modalities(
+        self, gathering: Gathering, places: dict[str, Place], training: bool
+    ) -> dict[str, Modality]:
+        survey, reading, modalities = gathering.survey, gathering.source.reading, {}
         for name, place in places.items():
             if (modality := gathering.modality(name, place)) is None:
                 continue
@@ -173,67 +211,58 @@ class TableReader(Reader):
                 gathering.notes.append(
                     f"{name} is absent for {len(absent):,} id(s): {listing(absent, 10)}."
                 )
-            # Columns that the user names for a saved model count by their order.
-            renamed = self.features.get(name) != survey.source.reading["features"].get(name)
-            modalities[name] = (
-                replace(modality, columns=()) if renamed and name in self.features else modality
-            )
+            if name in self.features and self.features[name] != reading["features"].get(name):
+                modality = _in_saved_order(modality, reading["places"].get(name, {}))
+            modalities[name] = modality
         if not modalities:
+            reasons = [f"{survey.table.typed[n]}: {why}" for n, why in survey.reasons.items()]
             raise ZooError(
-                f"No features were found among its columns ({listing(survey.table.columns, 12)}) "
-                "or in folders of <id>.npy beside it. Name them, as in "
-                "--set 'data.features.audio=[f0, energy]'."
+                "No features were found among its columns "
+                f"({listing(reasons or survey.table.columns, 12)}) or in folders beside it. "
+                "Name one, as in --set data.types.COLUMN=number."
             )
-        survey.source.reading.setdefault("places", {n: survey.saved(places[n]) for n in modalities})
+        reading.setdefault("places", {name: saved(survey, places[name]) for name in modalities})
         return modalities
 
     def read(self, source: Source) -> Dataset:
         training = not source.reading
-        table, sides = main_and_sides(source, self.dialect, self.columns)
-        ignored = self._ignored(table, sides, training)
-        roles = self._roles(source, table, sides, ignored)
-        ids = (
-            joined(table, roles.id)
-            if roles.id
-            else np.arange(len(table)).astype(str).astype(object)
-        )
-        cells = Cells(table, ids, self.decimal, source.reading.get("decimal"))
-        source.reading.setdefault("decimal", cells.style[0])
-        texts = {role: table.strings(name) for role, name in roles.single.items()}
-        labels = {target: cells.label(column) for target, column in roles.labels.items()}
-
+        survey = self._survey(source, training)
+        table, cells, roles = survey.table, survey.cells, survey.roles
         unnamed = "data.features does not name it" if self.features else None
         unnamed = "the model does not take it" if "places" in source.reading else unnamed
-        gathering = Gathering(
-            Survey(source, cells, roles, sides, ignored), self.dialect, self.decimal, unnamed
-        )
-        gathering.labels = labels
-        gathering.trusted = np.array(
-            [split_name(s) != "test" for s in texts.get("split", [""] * len(ids))]
-        )
-        modalities = self._modalities(gathering, training)
-        used = {
-            *roles.by_column,
-            *ignored,
-            *(k for k, (fate, _) in gathering.columns[table].items() if fate == "input"),
-        }
-        free = [name for name in table.columns if name not in used and not table.is_nested(name)]
-        notes = check_roles(table, roles, self.columns, free if training else [])
-        gathering.account()
+        accounts = Accounts(survey, unnamed)
+        gathering = Gathering(survey, accounts, self.decimal)
 
-        columns: dict[str, Array] = {name: cells.metadata(name) for name in free} | labels
+        places, summary = choose_places(survey, self.features)
+        # A column that is an input by its type alone may still be chosen, or be a misspelt role.
+        claimed = {
+            name
+            for place in places.values()
+            if place.form != "table" and (unnamed or place.declared or place.form == "paths")
+            for name in place.columns
+        }
+        claimed |= {*roles.by_column, *survey.ignored}
+        free = [name for name in table.columns if name not in claimed and cells.is_flat(name)]
+        doubtful = [name for name in free if training and name not in survey.types]
+        notes = check_roles(table, roles, self.columns, doubtful)
+        modalities = self._modalities(gathering, places, training)
+        accounts.write()
+
+        free = [n for n in free if accounts.columns[table].get(n, ("unused",))[0] != "input"]
+        columns: dict[str, Array] = {name: cells.metadata(name) for name in free} | survey.labels
         spelt = {
             n: cells.spellings(roles.labels.get(n, n), values) for n, values in columns.items()
         }
+        texts = {role: table.strings(name) for role, name in roles.single.items()}
         dataset = Dataset(
             modalities,
             columns,
-            [LabelSet(tuple(labels))] if labels else [],
-            ids,
+            [LabelSet(tuple(survey.labels))] if survey.labels else [],
+            cells.ids,
             split=texts.get("split"),
             groups=texts.get("group"),
             transcripts=texts.get("transcript", texts.get("text")),
-            notes=[*([] if source.every_row else notes), *gathering.notes],
+            notes=[*summary, *([] if source.every_row else notes), *gathering.notes],
             spellings={name: words for name, words in spelt.items() if words is not None},
         )
         return _without_unusable_rows(dataset, source.every_row)

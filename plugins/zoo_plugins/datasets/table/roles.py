@@ -133,8 +133,9 @@ def check_roles(table: Sheet, roles: Roles, asked: Asked, free: Sequence[str]) -
     for role in ("label", "split", "group"):
         if not filled.get(role) and role not in asked and (key := misspelling(ROLES[role], free)):
             name = table.typed[key]
+            setting = "--set data.columns.split=" if role == "split" else f"--{role} "
             raise ZooError(
-                f"The column {name} looks like a misspelt {role} column. If it is one, pass --set "
-                f"data.columns.{role}={name}, and otherwise --set data.ignore={name}."
+                f"The column {name} looks like a misspelt {role} column. If it is one, pass "
+                f"{setting}{name}. Otherwise pass --ignore {name}, or give its type in data.types."
             )
     return notes
