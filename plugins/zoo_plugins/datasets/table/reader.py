@@ -23,7 +23,7 @@ from zoo_plugins.datasets.table.roles import (
     find_roles,
     joined,
 )
-from zoo_plugins.datasets.table.sources import main_and_sides, table_paths
+from zoo_plugins.datasets.table.sources import holds_tables, main_and_sides
 from zoo_plugins.datasets.table.survey import Survey, matching
 
 Role = Literal["id", "label", "split", "group", "text", "transcript"]
@@ -120,9 +120,7 @@ class TableReader(Reader):
 
     @classmethod
     def recognises(cls, source: Source) -> bool:
-        # A table among other kinds of data file is more likely a note on them.
-        others = any(path.suffix.lower() in (".csd", ".h5", ".pkl") for path in source.files)
-        return not others and bool(table_paths(source))
+        return holds_tables(source)
 
     def _ignored(self, table: Sheet, sides: dict[str, Sheet], training: bool) -> set[str]:
         """The keys of the columns, tables and folders that `ignore` names."""
