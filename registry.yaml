@@ -377,6 +377,30 @@ models:
       model.fusion.rank: [2, 4, 8]
       model.fusion.hidden: [64, 128, 256]
 
+  mag:
+    summary: Multimodal Adaptation Gate, inside a pretrained text network or before an LSTM
+    citation: >-
+      Rahman et al. (2020). Integrating multimodal information in large pretrained transformers. ACL.
+    config:
+      model:
+        fusion: mag
+    search:
+      model.fusion.beta: [0.01, 0.1, 1.0]
+      model.fusion.dropout: [0.1, 0.3, 0.5]
+
+  df-decision:
+    summary: Deep Fusion, in its decision form
+    citation: >-
+      Nojavanasghari, Gopinath, Koushik, Baltrušaitis and Morency (2016). Deep multimodal fusion for
+      persuasiveness prediction. ICMI.
+    config:
+      model:
+        fusion: df-decision
+    search:
+      model.fusion.hidden: [32, 64, 128]
+      model.fusion.dropout: [0.1, 0.2, 0.4]
+      model.fusion.unimodal_epochs: [5, 10, 20]
+
   # Models whose novelty is their training method. Numeric text is read by an LSTM. BERT's states
   # are averaged, where the papers take the first token's.
 
@@ -597,6 +621,25 @@ models:
         lr: 1e-4
         batch_size: 128
         clip: 1
+
+  mag-mosi:
+    summary: MAG-BERT with its authors' settings, for regression on raw text
+    config:
+      model:
+        fusion: {name: mag, norm: true, dropout: 0.5}
+        head: {name: regression, loss: mse}
+        default_encoders:
+          sequence: identity
+          vector: identity
+          raw_text: {name: hf, model: google-bert/bert-base-uncased, lr: 1e-5, project: null}
+      train:
+        lr: 1e-5
+        weight_decay: 0.01
+        batch_size: 48
+        epochs: 40
+        schedule: linear
+        warmup: 0.1
+        average: 0
 
   # MMSA's layer sizes, batch sizes and optimisers, as the speed benchmark uses them.
 

@@ -1,3 +1,4 @@
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,15 +38,25 @@ def _views(facts: dict[str, Any]) -> list[RenderableType]:
         + (f" in {facts['groups']:,} groups" if facts["groups"] else ""),
         "Splits": splits or "none; training draws one",
         "Aligned": {True: "yes", False: "no", None: ""}[facts["aligned"]],
+        "Categories": listing(
+            (
+                f"{column} ({count:,})"
+                for m in facts["modalities"].values()
+                for column, count in m["categories"].items()
+            ),
+            12,
+        )
+        if any(m["categories"] for m in facts["modalities"].values())
+        else "",
         "Metadata": facts["metadata"] and f"{listing(facts['metadata'])} (not used as input)",
     }
     views: list[RenderableType] = [
-        plain(f"{key + ':':10}{text}") for key, text in lines.items() if text
+        plain(f"{key + ':':12}{text}") for key, text in lines.items() if text
     ]
     for task in facts["tasks"]:
         metrics = f", {task['metrics']} metrics" if task["metrics"] else ""
         kind = task["task"] or "classes or scores (choose with --head)"
-        views.append(plain(f"{'Task:':10}{kind} of {listing(task['targets'], 6)}{metrics}"))
+        views.append(plain(f"{'Task:':12}{kind} of {listing(task['targets'], 6)}{metrics}"))
     rows = [
         [
             name,
@@ -103,11 +114,19 @@ def convert(
     data: flags.DataArgument,
     output: Annotated[Path, typer.Option("-o", "--output", help="The .safetensors file to write.")],
     settings: flags.DataSettings = None,
+    ray: flags.Ray = None,
     force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> Report:
-    """Write a data set as one file that opens at once, through a memory map."""
-    dataset = zoo.convert_data(data, output, force=force, **_options(settings))
+    """Write a data set as one file that opens at once. Raw files are saved as their features."""
+    with ExitStack() as stack:
+        if ray:
+            from zoo.data.extracting import extracting_by
+            from zoo.studies.cluster import RayWorkers
+
+            cluster = stack.enter_context(closing(RayWorkers(ray, "auto", None)))
+            stack.enter_context(extracting_by(cluster.extract))
+        dataset = zoo.convert_data(data, output, force=force, **_options(settings))
     facts = {"output": str(output), "samples": len(dataset), "dropped": len(dataset.dropped)}
     return Report(
         facts, [plain(f"Wrote {len(dataset):,} samples to {output}; {facts['dropped']} dropped")]

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from io import BytesIO
@@ -15,6 +16,7 @@ from typing import Any
 
 from zoo.data.extractor import Extractor, Features
 from zoo.data.feature_cache import FeatureCache
+from zoo.data.modality import Extraction
 from zoo.errors import ZooError
 
 log = logging.getLogger("zoo")
@@ -23,9 +25,10 @@ Item = Path | bytes | str
 """A file, a file's content, or a text."""
 
 Outcome = Features | ZooError | None
-Runner = Callable[[Extractor, Sequence[Item], str], Iterator[Outcome]]
+Remote = Callable[[Extraction, Sequence[Item], str], Iterator[Outcome]]
+"""Extracts items on other machines, on a device, and answers in order."""
 
-_REPORT_SECONDS = 5
+_REPORT_SECONDS, _WORTH_SAYING = 5, 10
 
 
 def _load(extractor: Extractor, item: Item) -> Any:
@@ -70,36 +73,42 @@ def run_here(
         yield from (next(results) if fit else own for own, fit in zip(batch, usable, strict=True))
 
 
-runner: ContextVar[Runner] = ContextVar("runner", default=run_here)
-"""Where extraction runs. A study on a cluster sets it."""
+remote: ContextVar[Remote | None] = ContextVar("remote", default=None)
+
+
+@contextmanager
+def extracting_by(cluster: Remote | None) -> Iterator[None]:
+    token = remote.set(cluster)
+    try:
+        yield
+    finally:
+        remote.reset(token)
 
 
 def fill_cache(
-    name: str, extractor: Extractor, cache: FeatureCache, items: Mapping[str, Item], device: str
+    name: str,
+    cache: FeatureCache,
+    items: Mapping[str, Item],
+    run: Callable[[Sequence[Item]], Iterator[Outcome]],
 ) -> dict[str, str]:
     """Extract those of `items`, by digest, that are not cached, and write each as it comes.
     Returns what is wrong with the unusable ones."""
     missing = [digest for digest in items if digest not in cache]
     missing.sort(key=lambda digest: len(text) if isinstance(text := items[digest], str) else 0)
-    problems, started = {}, time.monotonic()
-    reported = started
-    outcomes = (
-        runner.get()(extractor, [items[digest] for digest in missing], device) if missing else ()
-    )
+    problems, started, reported = {}, 0.0, 0.0
+    if len(missing) >= _WORTH_SAYING:
+        log.info("Extracting %s from %s items", name, f"{len(missing):,}")
+    outcomes = run([items[digest] for digest in missing]) if missing else ()
     for done, (digest, outcome) in enumerate(zip(missing, outcomes, strict=True), 1):
         if isinstance(outcome, ZooError):
             problems[digest] = str(outcome).rstrip(".")
         else:
             cache[digest] = outcome
-        if (
-            now := time.monotonic()
-        ) - reported > _REPORT_SECONDS and not done % extractor.batch_size:
-            left, reported = round((now - started) * (len(missing) / done - 1)), now
-            log.info(
-                "Extracting %s: %d of %d, %s left",
-                name,
-                done,
-                len(missing),
-                timedelta(seconds=left),
-            )
+        # The first batch also pays for loading the network, so the pace is taken after it.
+        if done == 1:
+            started = reported = time.monotonic()
+        if (now := time.monotonic()) - reported > _REPORT_SECONDS:
+            left = timedelta(seconds=round((now - started) * (len(missing) - done) / (done - 1)))
+            log.info("Extracting %s: %d of %d, %s left", name, done, len(missing), left)
+            reported = now
     return problems

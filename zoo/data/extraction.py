@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from hashlib import sha256
 from pathlib import Path
@@ -15,7 +15,7 @@ from zoo.config import Choice, DataConfig
 from zoo.config.layering import as_choice, merge
 from zoo.data.cache import cache_folder
 from zoo.data.dataset import Dataset
-from zoo.data.extracting import Item, fill_cache
+from zoo.data.extracting import Item, Outcome, fill_cache, remote, run_here
 from zoo.data.extractor import Extractor, Features
 from zoo.data.feature_cache import FeatureCache
 from zoo.data.media import content_digest
@@ -87,7 +87,7 @@ class Extractors:
         self.catalog, self.device = catalog, device
         self._built: dict[str, Extractor] = {}
 
-    def _build(self, choice: Choice) -> Extractor:
+    def build(self, choice: Choice) -> Extractor:
         if (key := json.dumps(choice, sort_keys=True)) not in self._built:
             options = dict(choice)
             extractor = self.catalog.load("extractor", options.pop("name"))
@@ -103,7 +103,7 @@ class Extractors:
                 "read. See `zoo list extractors`."
             )
         filled = {"name": chosen, **fill_options(extractor, options, where)}
-        return Extraction(name, kind, filled, self._build(filled).weights())
+        return Extraction(name, kind, filled, self.build(filled).weights())
 
     def plan(self, whole: Dataset, config: DataConfig) -> dict[str, Extraction]:
         """For training: by modality, its own choice over that for its kind, over the default."""
@@ -149,7 +149,7 @@ class Extractors:
         for key in (saved.kind, name):
             choice = merge(choice, as_choice(asked.get(key)))
         now = self._chosen(name, saved.kind, choice)
-        locators = self._build(now.choice).locators if saved.weights else ()
+        locators = self.build(now.choice).locators if saved.weights else ()
         if changed := [
             k for k, v in saved.choice.items() if now.choice.get(k) != v and k not in locators
         ]:
@@ -170,7 +170,7 @@ class Extractors:
         self, raw: Modality, extraction: Extraction
     ) -> tuple[Iterable[Features | None], list[str]]:
         """Each sample's features, lazily from the cache, and a word on each unusable file."""
-        extractor, is_text = self._build(extraction.choice), raw.kind == "raw_text"
+        extractor, is_text = self.build(extraction.choice), raw.kind == "raw_text"
         prototype = self.catalog.prototypes.get(("extractor", extraction.choice["name"]))
         cache = FeatureCache(extractor, extraction, prototype.fingerprint if prototype else "")
         digests = [
@@ -180,7 +180,13 @@ class Extractors:
         items: dict[str, Item] = {
             d: v if is_text else Path(v) for d, v in zip(digests, raw.values, strict=True) if d
         }
-        problems = fill_cache(extraction.source, extractor, cache, items, self.device)
+
+        def run(missing: Sequence[Item]) -> Iterator[Outcome]:
+            if (cluster := remote.get()) and not prototype:
+                return cluster(extraction, missing, self.device)
+            return run_here(extractor, missing, self.device)
+
+        problems = fill_cache(extraction.source, cache, items, run)
         faults = [
             f"{Path(value).name}: {problems[digest] if digest else 'there is no such file'}"
             for digest, value in zip(digests, raw.values, strict=True)

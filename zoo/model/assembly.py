@@ -10,7 +10,7 @@ from zoo.errors import ZooError
 from zoo.interfaces import Encoder, Wiring
 from zoo.model.budget import Budget
 from zoo.model.composed import Model
-from zoo.model.parts import build_head, build_part, seeded
+from zoo.model.parts import build_head, build_part, building, seeded
 from zoo.nn.precision import without_denormals
 from zoo.plugins import Kind
 from zoo.plugins.catalog import Catalog
@@ -45,6 +45,7 @@ def assemble(
         widths = {name: encoder.out_width for name, encoder in encoders.items()}
         fusion = part("fusion", "fusion", config.model.fusion, widths)
         new_head = partial(build_head, config, target=target, catalog=catalog)
-        fusion.connect(Wiring(encoders, target, new_head))
+        with building("fusion", config.model.fusion["name"], catalog):
+            fusion.connect(Wiring(encoders, target, new_head))
         head = build_head(config, fusion.out_width, target, catalog, assets.get("head"))
         return Model(config, schema, encoders, fusion, head, catalog)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +23,8 @@ class Heads(Head):
     def __init__(
         self, width: int, target: Joint, heads: Sequence[Head], weights: Sequence[float]
     ) -> None:
-        super().__init__(width, target)
+        # A head may have changed its decision rule, as one that weighs classes does.
+        super().__init__(width, replace(target, parts=tuple(head.target for head in heads)))
         self.each, self.heads, self.weights = list(heads), nn.ModuleList(heads), list(weights)
         with torch.no_grad():
             self.shapes = [head.eval()(torch.zeros(2, width)).shape[1:] for head in heads]

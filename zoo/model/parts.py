@@ -31,6 +31,21 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def building(kind: Kind, name: str, catalog: Catalog) -> Iterator[None]:
+    """Says which part failed."""
+    try:
+        yield
+    except MemoryError as error:
+        advice = catalog.load(kind, name).if_too_large
+        raise ZooError(f"The {kind} {name!r} is too large: {error}. {advice}") from error
+    except (TypeError, ValueError, LookupError, AttributeError, RuntimeError) as error:
+        raise ZooError(
+            f"The {kind} {name!r} of the package {catalog.provider(kind, name).package} failed as "
+            f"it was built ({type(error).__name__}: {error}). ZOO_TRACEBACK=1 shows where."
+        ) from error
+
+
 def build_part(kind: Kind, choice: Choice, arguments: tuple[Any, ...], catalog: Catalog) -> Any:
     options = dict(choice)
     name = options.pop("name")
@@ -42,15 +57,8 @@ def build_part(kind: Kind, choice: Choice, arguments: tuple[Any, ...], catalog: 
             f"The fusion {name!r} needs at least {part.min_modalities} modalities, but has "
             f"{listing(arguments[0])}. See `zoo list fusions` for one that takes a single modality."
         )
-    try:
+    with building(kind, name, catalog):
         return part(*arguments, **fill_options(part, options, f"the {kind} {name}"))
-    except MemoryError as error:
-        raise ZooError(f"The {kind} {name!r} is too large: {error}. {part.if_too_large}") from error
-    except (TypeError, ValueError, LookupError, AttributeError, RuntimeError) as error:
-        raise ZooError(
-            f"The {kind} {name!r} of the package {catalog.provider(kind, name).package} failed as "
-            f"it was built ({type(error).__name__}: {error}). ZOO_TRACEBACK=1 shows where."
-        ) from error
 
 
 def fill_choice(kind: Kind, choice: Choice, where: str, catalog: Catalog) -> Choice:

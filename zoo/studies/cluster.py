@@ -14,6 +14,8 @@ from urllib.parse import urlsplit
 import torch
 
 from zoo.data.dataset import Dataset
+from zoo.data.extracting import Item, Outcome
+from zoo.data.modality import Extraction
 from zoo.errors import ZooError, require_extra, warn
 from zoo.interfaces import RunInfo
 from zoo.plugins.catalog import default_catalog
@@ -22,6 +24,7 @@ from zoo.studies.executors import Answer, Datasets
 from zoo.studies.jobs import perform
 from zoo.studies.notices import collected_warnings
 from zoo.studies.plans import PlannedRun
+from zoo.studies.remote_extraction import chunks, extract_chunk, identity_here
 from zoo.training.folder import HISTORY, METRICS, PROVENANCE, RunFolder
 from zoo.training.loop import Record
 from zoo.training.tracking import Tracking
@@ -78,6 +81,10 @@ def _receive(task: PlannedRun, returned: _Returned) -> None:
                 receipt.issue(task.folder)
 
 
+def _last_line(error: Exception) -> str:
+    return str(error).strip().splitlines()[-1]
+
+
 class RayWorkers:
     def __init__(self, address: str, device: str, count: int | None) -> None:
         if device.lower().startswith("cuda:"):
@@ -97,6 +104,7 @@ class RayWorkers:
             ) from error
         gpus = int(device != "cpu" and ray.cluster_resources().get("GPU", 0) > 0)
         self.remote = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES)(_remote_run)
+        self.extracting = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES)(extract_chunk)
         self.shipped: dict[str, Any] = {}
 
     def run(self, tasks: Sequence[PlannedRun], datasets: Datasets) -> Iterator[Answer]:
@@ -118,8 +126,26 @@ class RayWorkers:
                 for message in returned.warnings:
                     warn(message)
             except self.ray.exceptions.RayError as lost:
-                error = f"Ray could not carry it out: {str(lost).strip().splitlines()[-1]}"
+                error = f"Ray could not carry it out: {_last_line(lost)}"
             yield task, error
+
+    def extract(
+        self, extraction: Extraction, items: Sequence[Item], device: str
+    ) -> Iterator[Outcome]:
+        """Files go out as their content, a few chunks ahead of the workers."""
+        ahead = 2 * (self.count or max(1, int(self.ray.cluster_resources().get("CPU", 1))))
+        identity, pending = identity_here(extraction), deque[Any]()
+        try:
+            for chunk in chunks(items):
+                pending.append(self.extracting.remote(extraction, identity, chunk, device))
+                if len(pending) >= ahead:
+                    yield from self.ray.get(pending.popleft())
+            while pending:
+                yield from self.ray.get(pending.popleft())
+        except self.ray.exceptions.RayError as lost:
+            raise ZooError(
+                f"Ray could not extract {extraction.source}: {_last_line(lost)}"
+            ) from None
 
     def close(self) -> None:
         if self.ours:

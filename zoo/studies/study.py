@@ -6,10 +6,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from zoo.config.layering import ModelSource
+from zoo.data.extracting import Item, extracting_by
 from zoo.data.loading import OpenSources
+from zoo.data.modality import Extraction
 from zoo.data.sources import DataSource
 from zoo.errors import ZooError
 from zoo.io.files import PathLike, data_paths
@@ -21,6 +23,9 @@ from zoo.studies.folder import StudyFolder
 from zoo.studies.notices import each_warning_once
 from zoo.studies.plans import Outcome, PlannedRun, PruningRule
 from zoo.training.folder import RUNS, safe_name
+
+if TYPE_CHECKING:
+    from zoo.studies.cluster import RayWorkers
 
 log = logging.getLogger("zoo")
 
@@ -50,7 +55,7 @@ class Study:
     @contextmanager
     def open(self) -> Iterator["Study"]:
         try:
-            with each_warning_once():
+            with each_warning_once(), extracting_by(self._extract if self.ray else None):
                 yield self
         except KeyboardInterrupt:
             log.warning("Interrupted. The same command continues the study.")
@@ -112,10 +117,16 @@ class Study:
             return task.config.train.device, all(own.portable for own in task.prototypes)
 
         for key in dict.fromkeys(map(place, tasks)):
-            if key not in self._executors:
-                self._executors[key] = self._start(*key)
             own = [task for task in tasks if place(task) == key]
-            yield from self._executors[key].run(own, self.sources.datasets)
+            yield from self._executor(*key).run(own, self.sources.datasets)
+
+    def _extract(self, extraction: Extraction, items: Sequence[Item], device: str) -> Iterator[Any]:
+        return cast("RayWorkers", self._executor(device, True)).extract(extraction, items, device)
+
+    def _executor(self, device: str, portable: bool) -> Executor:
+        if (key := (device, portable)) not in self._executors:
+            self._executors[key] = self._start(*key)
+        return self._executors[key]
 
     def _start(self, name: str, portable: bool) -> Executor:
         if self.ray:
