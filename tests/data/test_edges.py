@@ -1,6 +1,7 @@
 """The data layer's rules at their edges."""
 
 import json
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -10,9 +11,9 @@ import pytest
 import zoo
 from helpers import arrays, catalog_with
 from zoo.config import DataConfig
-from zoo.data import Dataset, LabelSet, Modality, Reader, cache, sketches, store
+from zoo.data import Dataset, LabelSet, Modality, Reader, Source, cache, sketches, store
 from zoo.data.accounts import full_ledger
-from zoo.data.giveaways import label_copies
+from zoo.data.giveaways import find_giveaways, label_copies
 from zoo.data.info import data_info
 from zoo.data.ledger import Entry
 from zoo.data.loading import open_data
@@ -20,7 +21,8 @@ from zoo.data.names import misspelling
 from zoo.data.padding import unpad
 from zoo.data.ranges import Ranges, moments
 from zoo.data.schema import DataSchema
-from zoo.data.seen import TRAIN, UNKNOWN, UNUSED, Seen
+from zoo.data.seen import TRAIN, UNKNOWN, UNUSED, Seen, read_seen
+from zoo.data.splits import complete_split
 from zoo.errors import ZooError
 from zoo.io import container
 
@@ -154,6 +156,118 @@ def test_training_data_is_read_again_only_for_rows_that_the_cache_lacks(every_ro
 def test_the_cache_follows_the_code_of_the_reader_and_of_the_data_layer():
     Path("slow.json").write_text("[]")
     open_slowly()
-    (entry,) = cache.cache_folder().glob("*.safetensors")
+    entry = cache.entry_for(Source(Path("slow.json").resolve()))
     watched = container.read_facts(entry, store.KIND)["origin"]["stamps"]
     assert {__file__, store.__file__} <= watched.keys()
+
+
+def test_the_ledger_lists_the_labels_and_metadata_that_a_reader_does_not():
+    columns = {"y": np.zeros(2), "age": np.ones(2)}
+    ledger = full_ledger(noise(2, columns=columns, label_sets=[LabelSet(("y",))]))
+    assert {("y", "role"), ("age", "unused")} <= {(e.names[0], e.fate) for e in ledger}
+
+
+class OneFileReader(Reader):
+    def read(self, source):
+        source.account("file", ["used.txt"], "input", "x")
+        return noise(3)
+
+
+def test_the_ledger_names_the_files_of_a_folder_that_its_reader_passes_over():
+    for name in ("used.txt", "spare.txt"):
+        Path(name).touch()
+    catalog = catalog_with(("dataset", "one", OneFileReader))
+    ledger = zoo.load_data(".", reader="one", catalog=catalog).ledger
+    assert [entry.names for entry in ledger if entry.fate == "unused"] == [("spare.txt",)]
+
+
+def test_a_single_column_that_gives_the_labels_away_is_named():
+    dataset = noise(40)
+    dataset = replace(dataset, columns={"y": dataset.modalities["x"].values[:, 2]})
+    assert find_giveaways(dataset, ("y",), np.arange(40)) == ([], ["x[2]"])
+
+
+def test_the_labels_of_the_asked_task_are_chosen():
+    sets = [LabelSet(("a",), "regression"), LabelSet(("b",), "classification")]
+    assert noise(2, label_sets=sets).label_set(None, None, "classification") == sets[1]
+
+
+def test_a_code_in_a_sparse_column_is_no_measurement():
+    column = np.r_[np.zeros(180), np.linspace(1, 2, 19), -9999]
+    assert -9999 < Ranges.of(Modality.from_vectors(column[:, None]), np.arange(200)).floor[0] < 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_range_of_a_small_set_does_not_depend_on_the_order_of_its_rows(seed):
+    values, rows = noise(50, seed).modalities["x"], np.arange(50)
+    assert np.array_equal(Ranges.of(values, rows).low, Ranges.of(values.take(rows[::-1]), rows).low)
+
+
+def test_an_absent_sample_has_no_edge_and_keeps_its_width():
+    assert not Modality.from_sequences([np.ones((2, 4)), None]).zero_edges
+    assert Modality.from_sequences([np.ones((0, 4))]).width == 4
+
+
+def test_validation_rows_that_repeat_the_test_rows_give_way_to_drawn_ones():
+    split = ["train"] * 30 + ["test"] * 10 + ["valid"] * 10
+    dataset = replace(noise(40).take(np.r_[:40, 30:40]), split=split)
+    drawn = complete_split(dataset, DataConfig())
+    assert (set(drawn[:30]), set(drawn[40:])) == ({"train", "valid"}, {""})
+
+
+def test_sixteen_points_are_too_few_to_widen_the_tolerance_for_copies():
+    points = np.random.default_rng(0).normal(size=(17, 12))
+    assert sketches.Index(points[:16]).tolerance == sketches.ROUNDING
+    assert sketches.Index(points).tolerance > sketches.ROUNDING
+
+
+def test_sketches_keep_the_projections_that_checkpoints_were_saved_with():
+    assert sketches._scatter(np.array([0]))[0].tolist() == pytest.approx(
+        [-1.6994, -0.3681, -1.539, -1.5584, -1.4371, 1.1497], abs=1e-4
+    )
+
+
+@pytest.mark.parametrize(("alike", "code"), [(3, TRAIN), (2, UNKNOWN)])
+def test_ids_count_if_three_in_five_of_their_rows_resemble_the_saved_ones(alike, code):
+    known = noise(50, ids=[f"clip{n}" for n in range(50)])
+    values = known.modalities["x"].values[:5].copy()
+    values[alike:] += 9
+    new = Dataset({"x": Modality.from_vectors(values)}, ids=known.ids[:5])
+    assert Seen.of(known, np.full(50, "train")).recognise(new)[-1] == code
+
+
+def test_a_record_of_seen_rows_whose_parts_disagree_is_refused():
+    kept = Seen.of(noise(4), np.full(4, "train")).arrays()
+    short = kept | {"seen.sketches": kept["seen.sketches"][:3]}
+    for record in (short, {"split.digests": np.arange(3), "split.codes": np.zeros(2, np.uint8)}):
+        with pytest.raises(ValueError, match="does not hold together"):
+            read_seen(record, {"x": 8})
+
+
+@pytest.mark.parametrize(("steps", "length"), [(6, 8), (5, 5)])
+def test_sequences_that_differ_by_up_to_two_steps_are_aligned(steps, length):
+    short = np.ones((4, 8, 1)) * (np.arange(8) < steps)[:, None]
+    assert set(unpad({"short": short, "long": np.ones((4, 8, 1))})["short"].lengths) == {length}
+
+
+def test_two_groups_are_too_few_for_three_splits():
+    with pytest.raises(ZooError, match=r"Cannot draw a split from 2 group"):
+        complete_split(noise(10, groups=list("ab" * 5)), DataConfig())
+
+
+def test_folds_replace_the_split_that_the_data_has():
+    dataset = noise(30, split=["train", "valid", "test"] * 10)
+    folds = [complete_split(dataset, DataConfig(cv_folds=3, cv_fold=n)) for n in range(3)]
+    assert (np.sum([fold == "test" for fold in folds], axis=0) == 1).all()
+
+
+def test_missing_values_leave_the_range_as_it_is():
+    values = noise(200).modalities["x"].values
+    gapped = Modality.from_vectors(np.r_[values, np.full((20, 8), np.nan)])
+    with_gaps, without = (Ranges.of(gapped, np.arange(count)) for count in (220, 200))
+    assert np.array_equal(with_gaps.floor, without.floor)
+
+
+def test_short_texts_are_copies_if_most_occur_twice():
+    texts = Modality.from_texts([f"no {n}" for n in range(30)] * 2)
+    assert Dataset({"text": texts}).copies.tolist() == [*range(30)] * 2

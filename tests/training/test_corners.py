@@ -3,6 +3,7 @@
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -10,14 +11,16 @@ from torch.testing import assert_close
 import zoo
 from helpers import arrays, catalog_with
 from zoo.config import Config
-from zoo.errors import ZooError
+from zoo.errors import ZooError, ZooWarning
 from zoo.interfaces import Method
 from zoo.model.experiment import prepare
 from zoo.plugins.catalog import default_catalog
 from zoo.training.folder import RunFolder, safe_name
+from zoo.training.graphs import Graphs
 from zoo.training.run import make_trainer
 from zoo.training.state import read_state, write_state
 from zoo.training.stepper import GraphedStepper
+from zoo.training.turns import RunScope, interleave
 from zoo_plugins.heads.regression import Regression
 
 
@@ -110,3 +113,52 @@ def test_a_methods_new_head_is_prepared_on_the_training_labels(with_method, monk
     monkeypatch.setattr(Regression, "prepare", lambda head, y: prepared.update({head: y}))
     objective = with_method().objective
     assert torch.equal(prepared[objective.each_method[0].head], objective.labels)
+
+
+@pytest.mark.parametrize("accumulate", [1, 2])
+def test_an_epoch_takes_each_training_row_once(accumulate):
+    trainer, taken = trainer_for(batch_size=8, accumulate=accumulate), []
+    trainer.objective.register_forward_pre_hook(lambda _, given: taken.extend(given[1].tolist()))
+    trainer.run_epoch()
+    assert sorted(taken) == trainer.rows.tolist()
+
+
+def test_the_stepper_is_closed_when_training_is_cut_short(monkeypatch):
+    trainer, closed = trainer_for(), []
+    monkeypatch.setattr(trainer.stepper, "close", lambda: closed.append(True))
+    next(job := trainer.run())
+    job.close()
+    assert closed
+
+
+def test_only_a_task_with_a_decision_rule_records_one():
+    assert "decision" not in train().history[0]
+    classes = arrays() | {"label": np.resize(["a"] * 6 + ["b"], 60)}
+    run = train(data=classes, force=True)
+    assert run.history[0]["decision"] == run.provenance["selection"]["decision"]
+    assert not Path("run/.successor").exists()
+
+
+def test_a_run_without_test_rows_says_so():
+    with pytest.warns(ZooWarning, match="no test score"):
+        train(data=arrays() | {"split": np.resize(["train", "valid"], 60)})
+
+
+def test_jobs_take_their_steps_in_turn():
+    steps = []
+
+    def job(name):
+        for _ in range(2):
+            yield steps.append(name)
+        return name
+
+    assert list(interleave(map(job, "abc"), 2)) == list("abc")
+    assert "".join(steps) == "ababcc"
+
+
+def test_a_captured_step_is_replayed_and_only_now_and_then_checked(monkeypatch):
+    graphs = Graphs(RunScope(torch.device("cpu")), list)
+    monkeypatch.setattr(graphs, "_verify", lambda key, *_: graphs.captured.add(key) or "checked")
+    monkeypatch.setattr(graphs, "_replay", lambda *_: "replayed")
+    taken = [graphs("key", lambda _: "eager", torch.zeros(1)) for _ in range(4)]
+    assert taken == ["eager", "checked", "checked", "replayed"]
