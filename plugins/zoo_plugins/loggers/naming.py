@@ -22,7 +22,8 @@ def settings(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def model_name(run: RunInfo) -> str:
-    """The fusion and any methods, then a hash of the settings that its seeds and folds share."""
+    """The fusion, any methods, its modality if it has only one, as a baseline does, and a hash of
+    the settings that its seeds and folds share."""
     shared = {
         key: value
         for key, value in settings(run.config).items()
@@ -30,6 +31,8 @@ def model_name(run: RunInfo) -> str:
     }
     digest = sha256(json.dumps(shared, sort_keys=True).encode()).hexdigest()
     parts = "+".join([run.config["model"]["fusion"]["name"], *run.config["train"]["methods"]])
+    if len(modalities := run.config["data"]["modalities"] or []) == 1:
+        parts += f"-{modalities[0]}"
     return re.sub(r"[^\w.+-]", "_", f"{parts}-{digest[:6]}")
 
 

@@ -246,6 +246,7 @@ def test_a_name_in_a_study_tells_model_seed_and_fold():
     assert named(data={"cv_fold": 2}, seed=1, **elsewhere) == [model, "seed1-fold2"]
     assert len({model, named(fusion={"rank": 2})[0], named(lr=0.5)[0]}) == 3
     assert named(methods={"supcon": {}})[0].startswith("lmf+supcon-")
+    assert named(data={"modalities": ["text"]})[0].startswith("lmf-text-")
 
 
 @pytest.mark.parametrize("name", NAMES)
