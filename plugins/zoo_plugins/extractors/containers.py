@@ -76,7 +76,7 @@ class Recording:
         self.picture: Any = moving[0] if moving else None
         self.sound = container.streams.best("audio") if container.streams.audio else None
         if self.picture is None and self.sound is None:
-            raise unusable("it holds neither sound nor video")
+            raise unusable("it is damaged, or holds neither sound nor video")
         check_duration(self.seconds)
 
     def _packets(self, stream: Any) -> Iterator[Any]:

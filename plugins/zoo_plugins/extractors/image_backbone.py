@@ -20,7 +20,7 @@ class ImageBackbone:
             backbones.require_weights(files, whole, self.network, missing)
             self.pooler_is_trained = not any("pooler" in name for name in missing)
             if hasattr(whole.config, "mask_ratio"):
-                whole.config.mask_ratio = 0  # a masked autoencoder would hide patches at random
+                whole.config.mask_ratio = 0.0  # a masked autoencoder hides patches at random
             # Features must not depend on whether torchvision happens to be installed.
             self.processor = backbones.preprocessor(files, "AutoImageProcessor", backend="pil")
             self.network.to(memory_format=torch.channels_last)
