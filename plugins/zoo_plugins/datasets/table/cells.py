@@ -59,6 +59,23 @@ def _replaced(column: Any, spellings: dict[str, str]) -> Any:
     return column
 
 
+def _cast(column: Any) -> Array | None:
+    import pyarrow as pa
+
+    try:
+        return np.asarray(column.cast("float64", safe=False).to_numpy(zero_copy_only=False))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+
+
+def _with_nulls(column: Any) -> Any:
+    """In place of the commonest marks for a missing value, which spares the slow parser."""
+    import pyarrow as pa
+    from pyarrow import compute
+
+    return compute.if_else(compute.is_in(column, pa.array(["", "NA", "?"])), pa.NULL, column)
+
+
 def _merged(words: Array, key: Callable[[str], str]) -> Array:
     """Each word in the commonest spelling of those with one `key`."""
     usual = {key(w): w for w, _ in sorted(Counter(words).items(), key=lambda pair: pair[::-1])}
@@ -95,19 +112,11 @@ class Cells:
 
     def plain_numbers(self, name: str) -> Array | None:
         """The numbers of a column that holds nothing else, in the plainest spelling."""
-        import pyarrow as pa
-        from pyarrow import compute
-
         if name not in self._plain:
-            column = self.table.columns[name]
-            if self._is_text(name):
-                filled = compute.binary_length(column).cast("bool")
-                column = compute.if_else(filled, column, pa.NULL)
-            try:
-                numbers = column.cast("float64", safe=False)
-                self._plain[name] = numbers.to_numpy(zero_copy_only=False)
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-                self._plain[name] = None
+            numbers = _cast(column := self.table.columns[name])
+            if numbers is None and self._is_text(name):
+                numbers = _cast(_with_nulls(column))
+            self._plain[name] = numbers
         return self._plain[name]
 
     def _text(self, name: str) -> Any:
@@ -127,6 +136,13 @@ class Cells:
     def is_flat(self, name: str) -> bool:
         """Whether its cells are single values, and neither lists nor bytes."""
         return not self.table.is_nested(name) and "binary" not in str(self.table.columns[name].type)
+
+    def is_constant(self, name: str) -> bool:
+        """Whether there are several rows, and all have the same cell."""
+        numbers = self.plain_numbers(name)
+        if not self.is_flat(name) or (numbers is not None and numbers.min() < numbers.max()):
+            return False
+        return len(self.table) > 1 and len(self.table.columns[name].unique()) == 1
 
     def is_zero_padded(self, name: str) -> bool:
         """Whether some of its numbers are written as `007`."""

@@ -1,6 +1,7 @@
 """Columns that alone give the labels away."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,23 +12,53 @@ GIVEAWAY = "it gives the labels away"
 _FEWEST_ROWS, _FEWEST_ALIKE, _MOST_ROWS = 20, 8, 2000
 
 
-def _in_unbroken_runs(codes: Array, along: Array) -> bool:
-    """Whether, in the order of `along` [N], each of the few `codes` [N] takes one stretch, so that
-    thresholds on one give the other."""
-    counts = np.bincount(codes)
-    if 4 * np.count_nonzero(counts) > len(codes) or len(codes) - counts.max() < _FEWEST_ALIKE:
-        return False
-    order = np.argsort(along)
-    changes = np.diff(codes[order]) != 0
-    return bool(changes.sum() < np.count_nonzero(counts) and np.diff(along[order])[changes].all())
+@dataclass(frozen=True)
+class _Column:
+    """`values` [N] are numbers, or else stand for names. `order` [N] sorts them, and `steps`
+    [N - 1] marks where they then change."""
+
+    values: Array
+    numeric: bool
+    order: Array
+    steps: Array
+    levels: int
+
+    @classmethod
+    def of(cls, cells: Array) -> "_Column":
+        numeric = cells.dtype != object
+        values = cells if numeric else np.unique(cells, return_inverse=True)[1]
+        ordered = values[order := values.argsort()]
+        steps = ordered[1:] != ordered[:-1]
+        return cls(values, numeric, order, steps, 1 + int(np.count_nonzero(steps)))
+
+    @property
+    def recurs(self) -> bool:
+        return 4 * self.levels <= len(self.values)
+
+    def decides(self, other: "_Column") -> bool:
+        """Whether the other follows from it without exception, by a lookup or by thresholds, and
+        varies too much for that to be chance."""
+        ordered = other.values[self.order]
+        changes = ordered[1:] != ordered[:-1]
+        thresholds = self.numeric and other.recurs and np.count_nonzero(changes) < other.levels
+        if not (self.recurs or thresholds) or (changes & ~self.steps).any():
+            return False
+        commonest = np.unique(ordered, return_counts=True)[1].max()
+        return bool(len(ordered) - commonest >= _FEWEST_ALIKE)
+
+    def rescales(self, label: "_Column") -> bool:
+        """Whether it is a measured label on another scale, be it rounded."""
+        if not (self.numeric and label.numeric and min(self.levels, label.levels) > _FEWEST_ROWS):
+            return False
+        first, second = self.values - self.values.mean(), label.values - label.values.mean()
+        correlation = abs(first @ second) / np.sqrt((first @ first) * (second @ second))
+        if not 0.3 < correlation < 0.9999:
+            return bool(correlation > 0.3)
+        return bool(np.all(label_copies(self.values[:, None], {"label": label.values})))
 
 
-def _decides(causes: Array, effects: Array) -> bool:
-    """Whether the codes `causes` [N] recur, and always with the same one of `effects` [N]."""
-    levels = len(np.unique(causes))
-    varies = len(effects) - np.bincount(effects).max() >= _FEWEST_ALIKE
-    pairs = causes * (effects.max() + 1) + effects
-    return bool(varies and 4 * levels <= len(causes) and len(np.unique(pairs)) == levels)
+def _filled(column: Array) -> Array:
+    return np.asarray(column != "" if column.dtype == object else np.isfinite(column))
 
 
 class Giveaways:
@@ -35,46 +66,18 @@ class Giveaways:
 
     def __init__(self, labels: Mapping[str, Array], trusted: Array) -> None:
         self.labels = []
-        for column in map(without_missing_marks, labels.values()):
-            rows = np.flatnonzero(trusted & _filled(column))
+        for cells in map(without_missing_marks, labels.values()):
+            rows = np.flatnonzero(trusted & _filled(cells))
             rows = np.random.default_rng(0).permutation(rows)[:_MOST_ROWS]
-            self.labels.append((rows, column[rows], _codes(column[rows])))
+            self.labels.append((rows, cells[rows], _Column.of(cells[rows])))
 
-    def __contains__(self, column: Array) -> bool:
-        """Whether [N] numbers or categories are a label in another form, or decide one without a
-        single exception."""
-        for rows, label, classes in self.labels:
-            known = _filled(values := column[rows])
-            if known.sum() >= max(_FEWEST_ROWS, len(rows) / 2) and _gives_away(
-                values[known], label[known], classes[known]
-            ):
-                return True
+    def __contains__(self, cells: Array) -> bool:
+        """Whether [N] numbers or categories are a label in another form, or decide one."""
+        for rows, label_cells, whole in self.labels:
+            known = _filled(own := cells[rows])
+            if (count := np.count_nonzero(known)) >= max(_FEWEST_ROWS, len(rows) / 2):
+                column = _Column.of(own[known])
+                label = whole if count == len(rows) else _Column.of(label_cells[known])
+                if column.decides(label) or label.decides(column) or column.rescales(label):
+                    return True
         return False
-
-
-def _filled(column: Array) -> Array:
-    return np.asarray(column != "" if column.dtype == object else np.isfinite(column))
-
-
-def _codes(column: Array) -> Array:
-    return np.unique(column, return_inverse=True)[1]
-
-
-def _gives_away(values: Array, label: Array, classes: Array) -> bool:
-    codes = _codes(values)
-    if _decides(codes, classes) or _decides(classes, codes):
-        return True
-    if label.dtype != object and _in_unbroken_runs(codes, label):
-        return True
-    if values.dtype == object:
-        return False
-    if _in_unbroken_runs(classes, values):
-        return True
-    if label.dtype == object or not (codes.any() and classes.any()):
-        return False
-    # Ranks are a quick first test for a label on another scale.
-    close = abs(np.corrcoef(codes, classes)[0, 1]) > 0.9
-    return close and bool(
-        np.logical_and(*label_copies(values[:, None], {"label": label}))[0]
-        or (classes.max() > _FEWEST_ROWS and abs(np.corrcoef(values, label)[0, 1]) > 0.9999)
-    )

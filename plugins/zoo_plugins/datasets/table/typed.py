@@ -57,10 +57,10 @@ def _media_type(survey: Survey, name: str) -> ColumnType | None:
 
 
 def _unasked_type(survey: Survey, name: str, giveaways: Giveaways) -> ColumnType | Untyped:
-    cells, column = survey.cells, survey.table.columns[name]
+    cells = survey.cells
     if reason := exclusions.by_name(name, survey.table.columns, survey.roles.labels):
         return Untyped(reason)
-    if cells.is_flat(name) and len(column) > 1 and len(column.unique()) == 1:
+    if cells.is_constant(name):
         return Untyped("it is the same in all rows")
     kind = infer_type(cells, name)
     if kind in MEDIA or (kind == "features" and not _files_exist(survey, name)):
