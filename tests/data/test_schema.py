@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import zoo
 from helpers import arrays, numbered, said, write_table
+from layouts import write_rows
 from zoo import ZooError
 
 COUNT = 40
@@ -66,6 +67,63 @@ def test_no_prediction_depends_on_other_rows_or_on_any_order(trained, tmp_path_f
     found = model.predict(folder)
     assert found.ids.tolist() == expected.ids[rows].tolist()
     np.testing.assert_allclose(found.scores, expected.scores[rows], atol=1e-5)
+
+
+def typed_columns():
+    """Some cells, seen alone, suggest another type or a role."""
+    rng = np.random.default_rng(0)
+    cells = {
+        "size": ["7", "007", "XL", "1.5", ""],
+        "phase": ["test", "design", "build"],
+        "weight": [*(f"{n} kg" for n in range(50, 90)), "70", ""],
+        "review": [
+            "it fits me well and looks very good too",
+            "it is far too wide",
+            "5",
+            "a.png",
+            "",
+        ],
+        "embedding": ["[0.5, 1]", "2 100", ""],
+    }
+    table = {name: rng.choice(own, COUNT) for name, own in cells.items()}
+    return table | {"age": rng.integers(0, 90, COUNT), "label": rng.normal(size=COUNT)}
+
+
+def write_columns(path, table):
+    return write_rows(path, [list(table), *zip(*table.values(), strict=True)])
+
+
+@pytest.fixture(scope="module")
+def typed(tmp_path_factory):
+    """A model of a typed table, and its predictions."""
+    folder = tmp_path_factory.mktemp("typed")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ZOO_CACHE_DIR", str(folder / "cache"))
+        source = write_columns(folder / "t.csv", typed_columns())
+        built = zoo.compose("concat", data=source, encoders={"review": "embedding"})
+        zoo.save(built, folder / "model.safetensors")
+        model = zoo.load(folder / "model.safetensors")
+        assert zoo.load_data(source).modalities.keys() == {"table", "review", "embedding"}
+        return model, model.predict(source).scores
+
+
+@given(st.sets(st.integers(0, COUNT - 1), min_size=1, max_size=3), st.integers(0, 999))
+def test_new_rows_have_the_types_of_the_training_table(typed, tmp_path_factory, rows, seed):
+    (model, expected), rng, table = typed, np.random.default_rng(seed), typed_columns()
+    rows = rng.permutation(sorted(rows))
+    new = {name: table[name][rows] for name in rng.permutation(list(table)) if name != "label"}
+    found = model.predict(write_columns(tmp_path_factory.mktemp("new") / "t.csv", new))
+    np.testing.assert_allclose(found.scores, expected[rows], atol=1e-5)
+
+
+def test_other_columns_take_over_the_types_of_the_saved_ones(typed):
+    (model, expected), table = typed, renamed(typed_columns(), "size", "fit")
+    write_columns("new.csv", table)
+    with pytest.raises(ZooError, match=r"size.*which this data lacks"):
+        model.predict("new.csv")
+    names = ["age", "phase", "fit", "weight"]
+    found = model.predict("new.csv", overrides={"data.features.table": names})
+    np.testing.assert_allclose(found.scores, expected, atol=1e-5)
 
 
 @pytest.fixture

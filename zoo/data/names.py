@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 _LABEL_WORDS = (
     "labels?|gold|truth|groundtruth|ratings?|raters?|annotators?|annotations?|judges?|"
@@ -16,6 +17,7 @@ _LABEL = re.compile(
 _SUSPECT = re.compile(rf"(^|[_.])({_COMMON_WORDS}|y)([_.\d]|$)")
 
 
+@lru_cache(maxsize=2**17)
 def name_key(name: str) -> str:
     """`Sample ID` and `sampleId` both become `sample_id`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name.strip(" \t\xa0\ufeff#"))
@@ -51,6 +53,8 @@ def find_names(wanted: Sequence[str], given: Sequence[str]) -> list[int | None]:
 
 def _one_slip_apart(first: str, second: str) -> bool:
     """One letter added, lost or replaced, or two neighbours swapped."""
+    if abs(len(first) - len(second)) > 1:
+        return False
     start = next((k for k, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), None)
     if start is None:
         return abs(len(first) - len(second)) == 1

@@ -254,6 +254,44 @@ def test_every_file_column_and_row_is_in_the_ledger_once(
         assert named("row", "pose.csv") == sorted(side["id"])
 
 
+CELLS = {
+    "age": ["31", "4.5", ""],
+    "Colour": ["red", "blue", ""],
+    "note": ["what a fine day it is today", ""],
+    "day": ["2020-01-02", "2021-11-12"],
+    "link": ["https://example.invalid/a.png", "https://example.invalid/b.png"],
+    "embedding": ["0.5 1.5", "2.5 0.1", ""],
+    "clip": ["media/a.mp4", "b.mp4", "gone.mp4", ""],
+    "same": ["1"],
+    "rater_1": ["1", "2"],
+    "transcript": ["so", "no"],
+    "": ["3", "8"],
+}
+
+
+@given(
+    st.sets(st.sampled_from(list(CELLS))),
+    st.sampled_from([{}, {"features": {"x": "x"}}, {"types": {"speaker": "category"}}]),
+    st.integers(0, 999),
+)
+def test_a_typed_table_is_in_the_ledger_once(tmp_path_factory, names, options, seed):
+    rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("set")
+    table = {"id": IDS, "label": rng.random(30), "x": rng.random(30), "speaker": IDS}
+    table |= {name: rng.choice(CELLS[name], 30) for name in sorted(names)}
+    (folder / "media").mkdir()
+    for name in ("a.mp4", "b.mp4"):
+        (folder / "media" / name).write_text(name)
+    dataset = zoo.load_data(write_table(folder / "t.csv", table), extract=False, **options)
+    seen = [(entry.kind, name) for entry in dataset.ledger for name in entry.names]
+    assert len(seen) == len(set(seen))
+    assert {name for kind, name in seen if kind == "column"} == {
+        name or f"column {k}" for k, name in enumerate(table, 1)
+    }
+    inputs = {n for entry in dataset.ledger if entry.fate == "input" for n in entry.names}
+    assert inputs.isdisjoint(["day", "link", "same", "rater_1", "transcript", "label", "id"])
+    assert len(dataset) == 30
+
+
 def test_what_is_left_out_takes_a_few_lines_however_much_it_is(cli):
     count = 3000
     columns = {"id": np.arange(count) % 1500, "speaker": np.arange(count) % 700}

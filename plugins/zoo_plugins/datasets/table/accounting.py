@@ -36,6 +36,9 @@ class Accounts:
             shared = fate == "input" and earlier != modality
             fates[name] = ("input", f"{earlier} and {modality}" if shared else modality)
 
+    def is_input(self, column: str) -> bool:
+        return self.columns[self.survey.table].get(column, ("unused", ""))[0] == "input"
+
     def _why(self, name: str, reason: str) -> str:
         return IGNORED if name in self.survey.ignored else self.unnamed or reason
 

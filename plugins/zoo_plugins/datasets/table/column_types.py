@@ -29,7 +29,10 @@ DATES = Untyped("it holds dates or times")
 FILE_NAMES = Untyped("it names files that are not there or cannot be read")
 
 _SAMPLE, _FEW_LEVELS, _FEWEST_IDS = 200, 20, 20
-_CODE_NAME = re.compile(r"(^|_)(zip|(zip|post|postal|area|pin)?_?code|plz|fips|cd)\d*$")
+_CODE_NAME = re.compile(
+    r"((^|_)(zip|(zip|post|postal|area|pin)?_?code|plz|fips|cd|type|category)|"
+    r"^(breed|colou?r|brand|city|district|region|state|country|department))[1-9]?$"
+)
 _TEXT_NAME = re.compile(
     r"(^|_)(text|title|review|comment|description|caption|summary|message|tweet|headline)s?$"
 )

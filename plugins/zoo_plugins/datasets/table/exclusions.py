@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from zoo.data import Array, name_key
+from zoo.data import Array, name_key, names_a_label
 from zoo_plugins.datasets.table import features
 from zoo_plugins.datasets.table.column_types import DATES
 
@@ -22,7 +22,16 @@ _AFFECT = re.compile(
     r"emotions?|sentiment|polarity|valence|arousal|dominance|activation|"
     r"happy|happiness|joy|sad|sadness|anger|angry|fear|disgust|surprise"
 )
+_OUTCOME = re.compile(
+    r"(^|_)(price|outcome|diagnosis|survived|churn|fraud|spam|species|genre|mood|quality|"
+    r"recommended|result|grade|stars)$|^(y|response|output|category)$"
+)
 _FEWEST_ROWS = 8
+
+
+def may_be_the_label(name: str) -> bool:
+    key = name.lower()
+    return bool(_OUTCOME.search(key) or _VERDICT.fullmatch(key)) or names_a_label(name)
 
 
 def by_name(name: str, columns: Collection[str], labels: Collection[str]) -> str | None:
@@ -34,6 +43,8 @@ def by_name(name: str, columns: Collection[str], labels: Collection[str]) -> str
         _AFFECT.fullmatch(key) and any(_AFFECT.fullmatch(name_key(label)) for label in labels)
     ):
         return features.LABEL_NAME
+    if not labels and may_be_the_label(name):
+        return "it may be the label, which --label names"
     if _ID_NAME.search(key) or (key in ("season", "episode") and "episode" in columns):
         return features.ID
     if _TIME_NAME.search(key):

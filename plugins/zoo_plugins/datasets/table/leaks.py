@@ -35,13 +35,13 @@ class _Column:
     def recurs(self) -> bool:
         return 4 * self.levels <= len(self.values)
 
-    def decides(self, other: "_Column") -> bool:
-        """Whether the other follows from it without exception, by a lookup or by thresholds, and
+    def decides(self, other: "_Column", by_lookup: bool) -> bool:
+        """Whether the other follows from it without exception, by thresholds or `by_lookup`, and
         varies too much for that to be chance."""
         ordered = other.values[self.order]
         changes = ordered[1:] != ordered[:-1]
         thresholds = self.numeric and other.recurs and np.count_nonzero(changes) < other.levels
-        if not (self.recurs or thresholds) or (changes & ~self.steps).any():
+        if not (thresholds or (by_lookup and self.recurs)) or (changes & ~self.steps).any():
             return False
         commonest = np.unique(ordered, return_counts=True)[1].max()
         return bool(len(ordered) - commonest >= _FEWEST_ALIKE)
@@ -78,6 +78,8 @@ class Giveaways:
             if (count := np.count_nonzero(known)) >= max(_FEWEST_ROWS, len(rows) / 2):
                 column = _Column.of(own[known])
                 label = whole if count == len(rows) else _Column.of(label_cells[known])
-                if column.decides(label) or label.decides(column) or column.rescales(label):
+                # Bands of a price come from it, whereas a trait that follows from a class is fair.
+                banded = label.levels > _FEWEST_ROWS and label.decides(column, by_lookup=False)
+                if banded or column.decides(label, by_lookup=True) or column.rescales(label):
                     return True
         return False

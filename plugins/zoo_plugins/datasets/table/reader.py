@@ -11,6 +11,7 @@ from zoo_plugins.datasets.table.accounting import Accounts
 from zoo_plugins.datasets.table.cells import Cells
 from zoo_plugins.datasets.table.choosing import choose_places
 from zoo_plugins.datasets.table.column_types import AskedType
+from zoo_plugins.datasets.table.exclusions import may_be_the_label
 from zoo_plugins.datasets.table.files import Dialect, Sheet
 from zoo_plugins.datasets.table.gathering import Gathering
 from zoo_plugins.datasets.table.locator import folders_beside
@@ -43,8 +44,10 @@ def _only_inputs(table: Sheet, reading: dict[str, Any]) -> set[str]:
 
 def _in_saved_order(modality: Modality, kept: dict[str, Any]) -> Modality:
     """Columns that the user names for a saved model count by their order."""
-    if not modality.levels or len(kept.get("columns", ())) != modality.width:
-        return modality if modality.levels else replace(modality, columns=())
+    if not modality.levels:
+        return replace(modality, columns=())
+    if len(kept.get("columns", ())) != modality.width:
+        return modality
     names = dict(zip(modality.columns, kept["columns"], strict=True))
     levels = {names[column]: own for column, own in modality.levels.items()}
     return replace(modality, columns=tuple(names.values()), levels=levels)
@@ -232,21 +235,20 @@ class TableReader(Reader):
         gathering = Gathering(survey, accounts, self.decimal)
 
         places, summary = choose_places(survey, self.features)
-        # A column that is an input by its type alone may still be chosen, or be a misspelt role.
-        claimed = {
-            name
-            for place in places.values()
-            if place.form != "table" and (unnamed or place.declared or place.form == "paths")
-            for name in place.columns
-        }
-        claimed |= {*roles.by_column, *survey.ignored}
-        free = [name for name in table.columns if name not in claimed and cells.is_flat(name)]
-        doubtful = [name for name in free if training and name not in survey.types]
-        notes = check_roles(table, roles, self.columns, doubtful)
+        taken = {*roles.by_column, *survey.ignored}
+        free = [name for name in table.columns if name not in taken and cells.is_flat(name)]
+        # A column that is an input by its type alone may be a misspelt role.
+        meant = {n for p in places.values() if unnamed or p.declared for n in p.columns}
+        doubtful = [name for name in free if name not in meant and name not in survey.types]
+        notes = check_roles(table, roles, self.columns, doubtful if training else [])
         modalities = self._modalities(gathering, places, training)
         accounts.write()
 
-        free = [n for n in free if accounts.columns[table].get(n, ("unused",))[0] != "input"]
+        free = [name for name in free if not accounts.is_input(name)]
+        if training and not roles.labels and (likely := list(filter(may_be_the_label, free))):
+            free = list(dict.fromkeys([*likely, *free]))
+            names = listing((table.typed[name] for name in likely), 5)
+            notes.append(f"There is no label column. Name it with --label; it may be {names}.")
         columns: dict[str, Array] = {name: cells.metadata(name) for name in free} | survey.labels
         spelt = {
             n: cells.spellings(roles.labels.get(n, n), values) for n, values in columns.items()

@@ -23,6 +23,8 @@ _CONTAINER = re.compile(r"(dialog(ue)?|conv(ersation)?|video|session|episode|rec
 
 def find_columns(table: Sheet, names: Sequence[str]) -> list[str | None]:
     """The key of each named column, if the table has it."""
+    if not names:
+        return []
     keys = list(table.typed)
     return [None if k is None else keys[k] for k in find_names(names, list(table.typed.values()))]
 
