@@ -44,7 +44,7 @@ def read_npy(file: IO[bytes], size: int) -> Array:
     return np.asarray(npy.read_array(file))
 
 
-def _read_archive(path: Path) -> dict[str, Array]:
+def read_archive(path: Path) -> dict[str, Array]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
@@ -149,10 +149,13 @@ class Npz(Reader):
         if isinstance(source.content, Mapping):
             by_split = all(split_name(str(key)) for key in source.content)
             return not (by_split or any(isinstance(v, Mapping) for v in source.content.values()))
-        return source.head.startswith(b"PK") and source.parse(_read_archive) is not None
+        return source.head.startswith(b"PK") and source.parse(read_archive) is not None
+
+    def entries(self, source: Source) -> Mapping[Any, Any]:
+        return source.parse(read_archive) if source.content is None else source.content
 
     def read(self, source: Source) -> Dataset:
-        content = source.parse(_read_archive) if source.content is None else source.content
+        content = self.entries(source)
         arrays = {str(key): _as_array(values) for key, values in content.items()}
         for key in self.ignore:
             if key not in arrays and not source.padding:

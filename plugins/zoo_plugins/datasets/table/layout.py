@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -50,23 +50,27 @@ class Layout:
     numbers: int
 
 
+def has_role(name: str, names: Collection[str]) -> bool:
+    """Whether it is a role's usual name, or one of the user's `names`."""
+    key = name_key(name[:80])
+    return key in _KNOWN or key in names or bool(LABEL_PREFIX.fullmatch(key))
+
+
+def _row(cells: list[str], delimiter: str, lines: range, names: Collection[str]) -> Layout:
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    sampled = filled[:_SAMPLED_CELLS] + filled[_SAMPLED_CELLS:][-20:]
+    known = sum(has_role(cell, names) for cell in sampled)
+    numbers = sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in filled[:_SAMPLED_CELLS])
+    return Layout(delimiter, cells, lines.start, lines.stop, known, len(filled), numbers)
+
+
 def _rows(text: str, delimiter: str, names: Collection[str]) -> list[Layout]:
     reader, rows, line = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), [], 0
     with suppress(csv.Error):
         for cells in islice(reader, 2 * _MOST_TITLE_ROWS):
-            filled = [cell.strip() for cell in cells if cell.strip()]
-            keys = [
-                name_key(cell[:80])
-                for cell in filled[:_SAMPLED_CELLS] + filled[_SAMPLED_CELLS:][-20:]
-            ]
-            known = sum(k in _KNOWN or k in names or bool(LABEL_PREFIX.fullmatch(k)) for k in keys)
-            numbers = sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in filled[:_SAMPLED_CELLS])
-            if filled:
-                rows.append(
-                    Layout(delimiter, cells, line, reader.line_num, known, len(filled), numbers)
-                )
+            rows.append(_row(cells, delimiter, range(line, reader.line_num), names))
             line = reader.line_num
-    return rows
+    return [row for row in rows if row.filled]
 
 
 def _header(rows: list[Layout]) -> Layout | None:
@@ -107,3 +111,10 @@ def find_layout(text: str, names: Collection[str] = ()) -> Layout | None:
             rank = (wide and found.known > 0, wide and regular, found.known, wide)
             ranked.append(((*rank, -found.first_line, len(found.header)), found))
     return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
+
+
+def find_header(grid: Iterable[list[str]], names: Collection[str]) -> Layout | None:
+    """The same for rows that are already cut into cells."""
+    numbered = enumerate(islice(grid, 2 * _MOST_TITLE_ROWS))
+    rows = [row for k, cells in numbered if (row := _row(cells, "", range(k, k + 1), names)).filled]
+    return _header(rows) if rows else None
