@@ -30,7 +30,9 @@ _USES: dict[str, Use] = {
     **dict.fromkeys(_LABELS, LABEL),
     **dict.fromkeys(_SPLITS, ("role", "split")),
     **dict.fromkeys(_LAYERS.split(), ("unused", "it is a further layer of the text's model")),
-    **{"id": ID, "transcript": TRANSCRIPT, "speaker": ("role", "speaker")},
+    "id": ID,
+    "transcript": TRANSCRIPT,
+    "speaker": ("role", "speaker"),
 }
 
 

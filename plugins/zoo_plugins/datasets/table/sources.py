@@ -101,7 +101,7 @@ def _tables(source: Source, dialect: Dialect) -> dict[str, Sheet]:
 
 
 def _spread(side: Sheet) -> Sheet:
-    """A table of features with one column of lists, as numbered columns with a row for each step."""
+    """A table with one column of lists, as numbered columns with a row for each step."""
     import pyarrow as pa
     from pyarrow import compute
 
