@@ -4,6 +4,7 @@ COMPONENTS: list[tuple[str, str, str]] = [
     ("demo", "demo:Demo", "Synthetic sentiment from text, audio and vision, generated offline"),
     ("npz", "npz:Npz", "A NumPy .npz file, or the same dict of arrays"),
     ("table", "table:TableReader", "A CSV, Excel, JSON, ARFF or Parquet table, with its files"),
+    ("media", "media:Media", "One image, sound or video file, or a folder of them"),
     ("torch", "tensors:Tensors", "A dict of tensors from `torch.save`, laid out as an .npz file"),
     ("mmsa-pickle", "mmsa:MMSA", "A pickle of MMSA or MMSA-FET"),
     ("mult-pickle", "mult:MulT", "A pickle of MulT or MultiBench"),

@@ -157,6 +157,7 @@ def test_other_files_beside_a_table_do_not_disturb_it():
     write_table("set/labels.csv", COLUMNS)
     workbook("set/labels.xlsx", a=[HEADER, *ROWS[:3]])
     Path("set/settings.json").write_text('{"rate": 2, "model": {"width": 3}}')
+    Path("set/runs.json").write_text('{"first": {"rate": 2}, "second": {"rate": 3}}')
     Path("set/folds.json").write_text('{"train": ["c1"], "test": ["c2"]}')
     assert list(check("set").modalities) == ["audio"]
 

@@ -16,8 +16,7 @@ from zoo_plugins.datasets.table.formats import delimited
 from zoo_plugins.datasets.table.layout import NUMBER_LIKE
 from zoo_plugins.datasets.table.sheet import Dialect, Sheet, named
 
-_USUAL_KEYS = ("features", "feature", "feats", "feat", "embeddings", "embedding")
-_USUAL_KEYS += ("last_hidden_state", "data", "x")
+_USUAL_KEYS = ("features", "feature", "feats", "feat", "embedding", "last_hidden_state", "data")
 
 
 def _read_npy(path: Path) -> Array:

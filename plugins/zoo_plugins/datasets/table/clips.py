@@ -129,7 +129,7 @@ class Clips:
                 raise
             except (ZooError, OSError) as error:
                 faults.append(str(error))
-        hopeless = bool(faults) and len(faults) >= len(loaded)
+        hopeless = bool(faults)
         faults += [f"{path} is missing." for path in missing]
         count = f"{len(faults):,} of the {len(paths):,} file(s) of {origin}"
         which = " ".join(faults[:5]) + " ..." * (len(faults) > 5)

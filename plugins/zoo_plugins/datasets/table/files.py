@@ -12,7 +12,7 @@ from zoo.errors import ZooError, listing, require_extra
 from zoo.memory import require_memory
 from zoo_plugins.datasets.table.formats import FORMATS, Format, delimited
 from zoo_plugins.datasets.table.layout import has_role
-from zoo_plugins.datasets.table.sheet import INDEX, Dialect, Sheet, stack
+from zoo_plugins.datasets.table.sheet import INDEX, Dialect, NoTable, Sheet, stack
 from zoo_plugins.datasets.table.split_codes import SPLITS, is_split_word, splits_of
 
 __all__ = ["INDEX", "Dialect", "Sheet", "is_table", "read_table", "read_tables", "stack"]
@@ -77,7 +77,7 @@ def _only_table(tables: Mapping[str, Sheet], path: Path, dialect: Dialect) -> Sh
     known = [n for n, t in tables.items() if any(has_role(k, dialect.names) for k in t.columns)]
     chosen = [""] if "" in tables else known or list(tables)
     if len(chosen) > 1:
-        raise ZooError(f"{path.name} has several tables ({listing(chosen)}). Give each a file.")
+        raise NoTable(f"{path.name} has several tables ({listing(chosen)}). Give each a file.")
     table, others = tables[chosen[0]], [name for name in tables if name not in chosen]
     note = f"In {path.name}, the sheet(s) {listing(others, 5)} are not used."
     return replace(table, notes=[*table.notes, note]) if others else table

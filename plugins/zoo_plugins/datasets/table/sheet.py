@@ -17,6 +17,10 @@ INDEX = "(unnamed)"
 """How the key of a column without a name begins, such as a data frame's index."""
 
 
+class NoTable(ZooError):
+    """A sound file that is not one table, such as settings. In a folder, it is passed over."""
+
+
 @dataclass(frozen=True)
 class Dialect:
     """How to read text. `names` are column names that the user has given."""

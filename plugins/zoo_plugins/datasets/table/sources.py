@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,9 +11,8 @@ from zoo.data import Source, name_key
 from zoo.errors import ZooError, listing
 from zoo_plugins.datasets.table import files
 from zoo_plugins.datasets.table.formats import frames
-from zoo_plugins.datasets.table.formats.json_forms import NoTable
 from zoo_plugins.datasets.table.roles import Asked, find_columns, find_roles
-from zoo_plugins.datasets.table.sheet import Dialect, Sheet, stack
+from zoo_plugins.datasets.table.sheet import Dialect, NoTable, Sheet, stack
 from zoo_plugins.datasets.table.split_codes import SPLITS, is_split_word, spell_out, splits_of
 
 _EXPORTS = (".csv", ".tsv", ".parquet")
@@ -45,7 +43,7 @@ def table_paths(source: Source) -> list[Path]:
 def holds_tables(source: Source) -> bool:
     """A table among other kinds of data file is more likely a note on them."""
     others = any(path.suffix.lower() in (".csd", ".h5", ".pkl") for path in source.files)
-    return frames.is_frame(source.content) or (not others and bool(table_paths(source)))
+    return not others and bool(table_paths(source))
 
 
 def _families(paths: list[Path]) -> dict[str, dict[str, Path]]:
@@ -86,12 +84,14 @@ def _tables(source: Source, dialect: Dialect) -> dict[str, Sheet]:
             else sheet
             for name, sheet in sheets.items()
         }
-    read = {}
+    read, refusals = {}, []
     for path in table_paths(source):
-        with suppress(NoTable):
+        try:
             read[path] = files.read_table(path, dialect)
+        except NoTable as error:
+            refusals.append(str(error))
     if not read:
-        raise ZooError(f"None of {listing(p.name for p in source.files)} holds a table.")
+        raise ZooError(" ".join(refusals[:3]) or "It holds no table.")
     return {
         name: read[parts[""]]
         if "" in parts
@@ -121,6 +121,15 @@ def _spread(side: Sheet) -> Sheet:
     for k, column in enumerate(values.T):
         columns[f"{nested[0]}_{k}"], typed[f"{nested[0]}_{k}"] = pa.array(column), f"{name}_{k}"
     return replace(side, columns=columns, typed=typed)
+
+
+def _is_foreign(side: Sheet, table: Sheet) -> bool:
+    """Whether it is JSON that only has a table's shape, with keys that are no samples."""
+    if files.suffix_of(side.paths[0]) != ".json" or "id" not in side.columns:
+        return False
+    keys = set(side.strings("id"))
+    own = find_roles(table, {}).id
+    return len(own) == 1 and keys.isdisjoint(table.strings(own[0]))
 
 
 def _main(source: Source, tables: dict[str, Sheet], asked: Asked) -> str:
@@ -158,7 +167,11 @@ def main_and_sides(
     tables, codes = _tables(source, dialect), dict(source.reading.get("split_codes", {}))
     main = _main(source, tables, asked)
     table = _with_splits_spelt(source, tables.pop(main), asked, ignore or [], codes)
-    sides = {n: _spread(spell_out(t, None, (), dict(codes), False)) for n, t in tables.items()}
+    sides = {
+        name: _spread(spell_out(side, None, (), dict(codes), False))
+        for name, side in tables.items()
+        if not _is_foreign(side, table)
+    }
     if tables or source.files:
         source.reading["main"] = main
     if codes:

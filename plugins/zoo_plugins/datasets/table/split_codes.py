@@ -61,7 +61,7 @@ def _from_flags(table: Sheet, keys: Iterable[str]) -> Sheet:
             flags[key] = split, np.isin(words, list(_YES))
     if not flags:
         return table
-    if (sum(rows.astype(int) for _, rows in flags.values()) > 1).any():
+    if (np.sum([rows for _, rows in flags.values()], axis=0) > 1).any():
         raise ZooError(f"In {table.name}, a row has more than one of {listing(flags)} set.")
     flagged = {split for split, _ in flags.values()}
     splits = np.full(len(table), next((s for s in ("train", "test") if s not in flagged), ""), "O")

@@ -12,7 +12,7 @@ from zoo.errors import ZooError, require_extra
 from zoo.memory import require_memory
 from zoo_plugins.datasets.table.formats.values import as_text, column_of, sheet_of
 from zoo_plugins.datasets.table.layout import find_header
-from zoo_plugins.datasets.table.sheet import Dialect, Sheet
+from zoo_plugins.datasets.table.sheet import Dialect, NoTable, Sheet
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -74,5 +74,5 @@ def read(content: bytes, path: Path, dialect: Dialect) -> dict[str, Sheet]:
         raise ZooError(f"{path.name} is damaged, incomplete or encrypted ({error}).") from error
     tables = {name: t for name, grid in grids.items() if (t := _table(grid, path, dialect))}
     if not tables:
-        raise ZooError(f"{path.name} has no sheet with rows under a header.")
+        raise NoTable(f"{path.name} has no sheet with rows under a header.")
     return tables

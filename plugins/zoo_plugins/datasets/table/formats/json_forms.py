@@ -11,7 +11,7 @@ from zoo.memory import require_memory
 from zoo_plugins.datasets.table.formats.delimited import decoded
 from zoo_plugins.datasets.table.formats.values import column_of, sheet_of
 from zoo_plugins.datasets.table.layout import has_role
-from zoo_plugins.datasets.table.sheet import Dialect, Sheet
+from zoo_plugins.datasets.table.sheet import Dialect, NoTable, Sheet
 from zoo_plugins.datasets.table.split_codes import splits_of
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -20,10 +20,6 @@ Columns = dict[str, list[Any]]
 
 _START = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _SPACE = re.compile(r"\s*")
-
-
-class NoTable(ZooError):
-    """Sound JSON of another kind, such as settings."""
 
 
 def recognises(head: bytes, suffix: str) -> bool:
