@@ -40,10 +40,19 @@ def table_paths(source: Source) -> list[Path]:
     return sorted([*exports, *(p for p in others if p.name[:2] != "~$" and files.is_table(p))])
 
 
+def _may_be_samples(path: Path) -> bool:
+    """JSON in a folder is as often settings or folds."""
+    try:
+        return files.suffix_of(path) != ".json" or bool(files.read_tables(path, Dialect()))
+    except NoTable:
+        return False
+
+
 def holds_tables(source: Source) -> bool:
     """A table among other kinds of data file is more likely a note on them."""
     others = any(path.suffix.lower() in (".csd", ".h5", ".pkl") for path in source.files)
-    return not others and bool(table_paths(source))
+    paths = [] if others else table_paths(source)
+    return any(source.head or _may_be_samples(path) for path in paths)
 
 
 def _families(paths: list[Path]) -> dict[str, dict[str, Path]]:
