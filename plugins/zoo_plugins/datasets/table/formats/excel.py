@@ -66,7 +66,7 @@ def read(content: bytes, path: Path, dialect: Dialect) -> dict[str, Sheet]:
             _check_size(content, path)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         grids = {
-            sheet.name: book.get_sheet_by_name(sheet.name).to_python()
+            sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python()
             for sheet in book.sheets_metadata
             if sheet.typ == calamine.SheetTypeEnum.WorkSheet
         }
