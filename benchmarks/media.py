@@ -169,7 +169,7 @@ def scale(args):
     """Each count has a process of its own, which builds the networks before the clock starts."""
     if args.clips is None:
         print("| clips | seconds | peak MB |\n|---|---|---|", flush=True)
-        for count in (100, 1000):
+        for count in (args.fewest, 10 * args.fewest):
             subprocess.run([sys.executable, *sys.argv, "--clips", str(count)], check=True)
         return
     import resource
@@ -188,7 +188,8 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--set", default="{}", help="further settings, as JSON")
-    parser.add_argument("--clips", type=int)
+    parser.add_argument("--fewest", type=int, default=100, help="clips of the smaller scale")
+    parser.add_argument("--clips", type=int, help=argparse.SUPPRESS)
     parser.add_argument("--output", type=Path, default=Path("runs/media"))
     args = parser.parse_args()
     torch.set_num_threads(1)

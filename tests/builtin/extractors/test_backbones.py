@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from itertools import combinations_with_replacement, pairwise
 from pathlib import Path
 
 import huggingface_hub
@@ -25,7 +26,8 @@ from zoo_plugins.extractors.hf_image import HuggingFaceImage
 from zoo_plugins.extractors.hf_sound import HuggingFaceSound
 from zoo_plugins.extractors.hf_text import HuggingFaceText
 from zoo_plugins.extractors.sounds import Sound
-from zoo_plugins.extractors.transcript import Transcript, between_pauses, timed_words
+from zoo_plugins.extractors.transcript import Transcript, between_pauses
+from zoo_plugins.extractors.word_times import best_edges, timed_words, without_silence
 
 PATCHES = SIZES | {"image_size": 32, "patch_size": 8}
 TOWERS = {"vision_config": PATCHES, "text_config": SIZES | {"vocab_size": 50}}
@@ -174,15 +176,40 @@ def test_long_speech_is_cut_in_its_pauses():
     assert np.array_equal(np.concatenate(pieces), samples.astype(np.float32))
 
 
-SECONDS = st.none() | st.floats(0, 40)
+@given(st.integers(1, 4), st.integers(1, 6), st.integers(0, 99))
+def test_tokens_get_the_best_of_all_runs_of_steps(tokens, steps, seed):
+    scores = np.random.default_rng(seed).normal(size=(tokens, steps))
+    every = [
+        [0, *inner, steps] for inner in combinations_with_replacement(range(steps + 1), tokens - 1)
+    ]
+    sums = [sum(scores[n, a:b].sum() for n, (a, b) in enumerate(pairwise(e))) for e in every]
+    assert best_edges(scores).tolist() == every[np.argmax(sums)]
 
 
-@given(st.lists(st.tuples(st.text("ab \n\u3000", max_size=5), SECONDS, SECONDS)))
-def test_word_times_are_in_order_whatever_whisper_gives(chunks):
-    words = timed_words([{"text": text, "timestamp": times} for text, *times in chunks], 30)
-    assert [word for word, *_ in words] == " ".join(text for text, *_ in chunks).split()
-    edges = [0, *(time for _, *times in words for time in times), 30]
+def test_a_word_sheds_the_pauses_around_it():
+    levels = np.array([1, 0, 0, 1, 0, 1, 0, 0])
+    assert without_silence(levels, 1, 8) == (3, 6)
+    assert without_silence(levels, 6, 8) == (6, 8)
+
+
+def from_bytes(tokens):
+    return bytes(tokens).decode(errors="replace")
+
+
+@given(st.text("aé, \n\u3000", max_size=12))
+def test_each_word_lasts_from_its_first_token_to_its_last(text):
+    tokens = list(text.encode())
+    words = timed_words(tokens, np.arange(len(tokens) + 1), from_bytes)
+    assert [word for word, *_ in words] == text.split()
+    edges = [0, *(time for _, *times in words for time in times), len(tokens)]
     assert edges == sorted(edges)
+    if "\u3000" not in text:
+        assert [from_bytes(tokens[int(a) : int(b)]).strip() for _, a, b in words] == text.split()
+
+
+def test_a_script_without_spaces_is_timed_by_character():
+    words = timed_words(list("你好 ok".encode()), np.arange(10), from_bytes)
+    assert words == [("你", 0, 3), ("好", 3, 6), ("ok", 6, 9)]
 
 
 def test_weights_are_named_by_content(tiny_vision, tmp_path):
