@@ -19,6 +19,7 @@ import torch
 import zoo
 
 SEEDS = range(3)
+UNSUITED = {("self-mm", "auslan.npz")}  # the method is for regression
 PRESETS = ("-mosi", "-mmsa")
 
 
@@ -32,7 +33,8 @@ def rows_of(part, models):
     names = models or [
         m["name"] for m in zoo.installed("models")["models"] if not m["name"].endswith(PRESETS)
     ]
-    return [(name, data, name, {}) for name in names for data in ("auslan.npz", "mosi_glove.npz")]
+    pairs = [(name, data) for name in names for data in ("auslan.npz", "mosi_glove.npz")]
+    return [(name, data, name, {}) for name, data in pairs if (name, data) not in UNSUITED]
 
 
 def run_one(job):

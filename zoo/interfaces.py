@@ -163,6 +163,11 @@ class Encoder(Part):
         """Keys of `train` that suit it with these options. The user's own settings win."""
         return {}
 
+    def sibling(self) -> "Encoder | None":
+        """For a further modality of the same width and options: an encoder that uses this one's
+        pretrained network, without holding it as a module. None builds a separate one."""
+        return None
+
     @abstractmethod
     def forward(self, stream: Stream) -> Stream:
         """[B, T, width] → [B, T', out_width]"""

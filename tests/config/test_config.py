@@ -154,3 +154,7 @@ def test_a_config_as_people_type_it_is_the_clean_one(typed):
 def test_a_value_that_is_not_plainly_a_whole_number_is_refused(value):
     with pytest.raises(ZooError, match=r"train\.epochs"):
         config_from(f"model: {{fusion: lmf}}\ntrain: {{epochs: {value}}}")
+
+
+def test_without_a_model_the_default_trains_and_is_named(cli):
+    assert "this uses 'concat'" in cli("train", "--data", "demo", "--epochs", 1, "-o", "run").err

@@ -13,8 +13,10 @@ import psutil
 import pytest
 from torch.testing import assert_close
 
+import media
 import zoo
-from helpers import arrays, python, saved
+from helpers import arrays, python, saved, write_table
+from zoo_plugins.extractors.pixels import Pixels
 
 STUDY = {"seeds": 2, "epochs": 6, "baselines": False, "device": "cpu"}
 
@@ -91,7 +93,7 @@ def test_a_dead_local_worker_fails_only_its_own_run():
     assert sorted(run["status"] for run in runs) == ["done", "done", "failed"]
 
 
-def test_ray_gives_the_same_scores_also_when_a_worker_is_killed(expected, monkeypatch):
+def test_ray_extracts_and_gives_the_same_scores_when_a_worker_dies(expected, monkeypatch, cli):
     # Keep Ray on loopback. Without this file, its head asks cloud metadata services where it is.
     Path("ray_bootstrap_config.yaml").write_text("provider: {type: local}\nmax_workers: 0")
     monkeypatch.setenv("HOME", str(Path.cwd()))
@@ -125,8 +127,20 @@ def test_ray_gives_the_same_scores_also_when_a_worker_is_killed(expected, monkey
             ["hoidp", "df"], data=arrays(200), ray=cluster.address, output="study", **STUDY
         )
         killer.join()
+        for n in range(40):
+            media.write_image(f"{n}.png", media.picture((6 * n, 0, 0)))
+        Path("7.png").write_bytes(b"damaged")
+        table = write_table(
+            "t.csv", {"photo": [f"{n}.png" for n in range(40)], "label": [0, 1] * 20}
+        )
+        with monkeypatch.context() as patch:
+            patch.setattr(Pixels, "extract", None)  # in this process only
+            plain = ["--set", "data.extractors.image=pixels"]
+            cli("data", "convert", table, *plain, "--ray", cluster.address, "-o", "t.safetensors")
     finally:
         cluster.shutdown()
+    reds = zoo.load_data("t.safetensors").modalities["photo"].values[:, 0] * 255
+    assert reds.round().tolist() == [6 * n for n in range(40) if n != 7]
     assert killed
     assert scores(comparison.results) == expected
     assert zoo.load(next(Path("study/runs").iterdir())).inputs

@@ -145,3 +145,12 @@ def test_a_rare_class_of_one_task_gets_its_rule_and_a_study_ranks_by_the_first_t
     assert model["test"][results["metric"]]["mean"] > 0.8
     assert constant["test"][results["metric"]]["mean"] == 0.5
     assert model["interval"][0] < model["test"][results["metric"]]["mean"] <= model["interval"][1]
+
+
+def test_a_head_that_weighs_classes_is_not_corrected_twice():
+    rare = np.where(VALUES[:, 0] > 1.2, "rare", "usual")
+    for weights, corrected in ((None, True), ("balanced", False)):
+        head = {"model.heads.emotion": {"name": "classification", "weights": weights}}
+        head["model.heads.valence"] = "regression"
+        zoo.train("df", data=table(rare), overrides=head, epochs=1, output=f"run-{weights}")
+        assert bool(zoo.load(f"run-{weights}").target.parts[0].shares) == corrected

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 from zoo.tasks import Target
+from zoo.tasks.labels import infer_task
 from zoo_plugins.conventions.sentiment import Sentiment
 from zoo_plugins.conventions.sims import Sims
 from zoo_plugins.conventions.traits import Traits
@@ -73,3 +74,33 @@ def test_class_scores_match_scikit_learn(pairs):
     for average in ("micro", "macro"):
         expected = sk.f1_score(truth, guess, average=average, zero_division=0)
         assert scores[f"f1_{average}"] == pytest.approx(expected)
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 4), st.integers(1, 4)), max_size=30))
+def test_auc_and_each_classs_f1_match_scikit_learn(rows):
+    labels, *weights = np.array([(0, 1, 1), (1, 2, 1), (2, 1, 3), *rows]).T
+    scores = np.stack([*weights, np.full(len(labels), 2)], axis=1) / (sum(weights) + 2)[:, None]
+    target = Target.of("classification", ("y",)).fitted({"y": np.array(list("abc"), object)})
+    found = target.score(labels, scores)
+    assert found["auc"] == pytest.approx(sk.roc_auc_score(labels, scores, multi_class="ovr"))
+    each = sk.f1_score(labels, scores.argmax(axis=1), average=None)
+    assert [found[f"f1.{name}"] for name in "abc"] == pytest.approx(each)
+
+
+def test_r2_and_concordance():
+    y, p = np.array([3, -0.5, 2, 7]), np.array([2.5, 0, 2, 8])
+    found = Target.of("regression", ("y",)).fitted({"y": y}).score(y[:, None], p[:, None])
+    assert found["r2"] == pytest.approx(sk.r2_score(y, p))
+    assert found["ccc"] == pytest.approx(0.976789, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("labels", "task"),
+    [
+        (np.arange(300) * 1000 + 90_000, "regression"),
+        (np.arange(1000) % 200 * 50, "regression"),
+        (np.arange(1000) % 100, "classification"),
+    ],
+)
+def test_prices_are_numbers_and_many_class_numbers_are_classes(labels, task):
+    assert infer_task({"y": labels}) == task

@@ -94,6 +94,9 @@ class ModelConfig(Schema):
     default_encoders: dict[str, Choice] = Field(
         default={}, description="encoders for the other modalities, by `kind` or by `kind/name`"
     )
+    share_backbones: bool = Field(
+        default=True, description="modalities with the same pretrained encoder share its network"
+    )
     adapter: AdapterConfig = Field(
         default=AdapterConfig(), description="what bridges encoders and fusion"
     )
@@ -257,6 +260,7 @@ FORMAT_1_SETTINGS = {
     "data.missing_labels": "drop",
     "train.decision": "plain",
     "model.adapter.words": False,
+    "model.share_backbones": False,
 }
 """How runs of format 1 were trained, in the keys that their configs lack."""
 

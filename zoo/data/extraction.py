@@ -102,7 +102,9 @@ class Extractors:
                 f"{name} is {kind.replace('_', ' ')}, which the extractor {chosen!r} does not "
                 "read. See `zoo list extractors`."
             )
-        filled = {"name": chosen, **fill_options(extractor, options, where)}
+        # Twice, so that a default has the form that it has when given: 10.0 and not 10.
+        options = fill_options(extractor, fill_options(extractor, options, where), where)
+        filled = {"name": chosen, **options}
         return Extraction(name, kind, filled, self.build(filled).weights())
 
     def plan(self, whole: Dataset, config: DataConfig) -> dict[str, Extraction]:

@@ -32,7 +32,6 @@ def _describe(source: Source) -> str:
 
 def recognise(source: Source, preferred: str | None, insist: bool, catalog: Catalog) -> str:
     if preferred and insist:
-        catalog.load("dataset", preferred)
         return preferred
     if preferred in catalog.names("dataset") and catalog.load("dataset", preferred).recognises(
         source

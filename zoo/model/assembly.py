@@ -41,7 +41,15 @@ def assemble(
                     f"{name} is {spec}, which the encoder {choice['name']!r} does not read. "
                     f"Leave its encoder out to get a fitting one, or see `zoo list encoders`."
                 )
-            encoders[name] = part("encoder", f"encoders.{name}", choice, spec.width)
+            alike = [n for n in encoders if (config.model.encoders[n], inputs[n]) == (choice, spec)]
+            sibling = (
+                encoders[alike[0]].sibling() if alike and config.model.share_backbones else None
+            )
+            encoders[name] = (
+                part("encoder", f"encoders.{name}", choice, spec.width)
+                if sibling is None
+                else sibling
+            )
         widths = {name: encoder.out_width for name, encoder in encoders.items()}
         fusion = part("fusion", "fusion", config.model.fusion, widths)
         new_head = partial(build_head, config, target=target, catalog=catalog)

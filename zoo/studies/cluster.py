@@ -108,8 +108,6 @@ class RayWorkers:
         self.shipped: dict[str, Any] = {}
 
     def run(self, tasks: Sequence[PlannedRun], datasets: Datasets) -> Iterator[Answer]:
-        for task in tasks:
-            Tracking(task.config, default_catalog())  # a missing extra is named before any run
         for key in {task.data for task in tasks} - self.shipped.keys():
             self.shipped[key] = self.ray.put(datasets[key])
         waiting, pending = deque(tasks), dict[Any, PlannedRun]()

@@ -23,6 +23,7 @@ from zoo.studies.folder import StudyFolder
 from zoo.studies.notices import each_warning_once
 from zoo.studies.plans import Outcome, PlannedRun, PruningRule
 from zoo.training.folder import RUNS, safe_name
+from zoo.training.tracking import Tracking
 
 if TYPE_CHECKING:
     from zoo.studies.cluster import RayWorkers
@@ -66,6 +67,7 @@ class Study:
 
     def prepare(self, model: ModelSource, overrides: Mapping[str, Any]) -> Experiment:
         experiment = prepare(model, self.data, overrides, self.catalog, self.sources)
+        Tracking(experiment.config, self.catalog)  # a missing extra is named before any run
         self.inputs.update(data_paths(experiment.config.data.model_dump()))
         if isinstance(model, str | Path):
             self.inputs.add(Path(model).expanduser())

@@ -17,7 +17,7 @@ from zoo.model.experiment import prepare
 from zoo.model.parts import seeded
 from zoo.plugins.catalog import Catalog
 from zoo.testing import rehearsal
-from zoo.testing.parts import _leaves
+from zoo.testing.parts import graph_leaves
 from zoo.testing.subject import require
 from zoo.training.loop import Trainer
 from zoo.training.run import make_trainer, train
@@ -123,7 +123,7 @@ def gradients(build: Build) -> None:
         require(not shared, "it registers the model's weights; reach them through `self.setup`")
         loss = bench.backward(bench.step())
         require(not bench.unreached(), f"the parameters {bench.unreached()} get no gradient")
-        stray = set(_leaves(loss)) - set(bench.trainer.objective.parameters())
+        stray = set(graph_leaves(loss)) - set(bench.trainer.objective.parameters())
         require(not stray, "a weight is not registered; keep it in an nn.ModuleList")
 
 

@@ -94,7 +94,7 @@ def modality_counts(build: Build) -> None:
             require(not torch.equal(before, after), f"of {count} modalities, {name} is ignored")
 
 
-def _leaves(loss: Tensor) -> list[Tensor]:
+def graph_leaves(loss: Tensor) -> list[Tensor]:
     seen: set[Any] = set()
     pending: list[Any] = [loss.grad_fn]
     while pending:
@@ -112,7 +112,7 @@ def gradients(build: Build) -> None:
         moved = parameter.grad is not None and parameter.grad.any()
         require(moved or not parameter.requires_grad, f"the parameter {name} gets no gradient")
     registered = {id(parameter) for parameter in subject.part.parameters()}
-    for leaf in _leaves(loss):
+    for leaf in graph_leaves(loss):
         require(
             id(leaf) in registered,
             f"a weight of shape {list(leaf.shape)} is not registered, so it would never be "

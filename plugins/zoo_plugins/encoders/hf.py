@@ -2,6 +2,7 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -146,10 +147,23 @@ class HuggingFace(Encoder):
         return {} if options["frozen"] else fine_tuning | {"warmup": 0.1, "average": 0}
 
     def assets(self) -> dict[str, str]:
-        return self._assets
+        return self._assets if self._owns_network else {}
 
     def learning_rates(self) -> dict[nn.Module, float]:
-        return {self.network: self.lr}
+        return {self.network: self.lr} if self._owns_network else {}
+
+    @property
+    def _owns_network(self) -> bool:
+        return "network" in self._modules
+
+    def sibling(self) -> Encoder:
+        """It has a projection of its own."""
+        other = deepcopy(self, {id(self.network): self.network})
+        del other.network
+        vars(other)["network"] = self.network  # unregistered, so it is saved and trained once
+        if isinstance(other.project, nn.Linear):
+            other.project.reset_parameters()
+        return other
 
     def _encodings(self, texts: Sequence[str]) -> list[Any]:
         from tokenizers import Tokenizer

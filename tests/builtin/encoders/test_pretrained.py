@@ -12,7 +12,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import zoo
-from helpers import arrays
+from helpers import arrays, write_table
 from zoo import ZooError
 from zoo.errors import ZooWarning
 from zoo.interfaces import Stream
@@ -279,3 +279,28 @@ def test_a_network_that_cannot_be_edited_is_refused_by_name(kind):
     save_tiny(kind)
     with pytest.raises(ZooError, match=f"cannot work inside '{kind}'"):
         HuggingFace(1, model=kind).hand_over(0)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_two_texts_share_one_network_that_both_train(data, folder, frozen):
+    titles = np.where(data["label"] > 0.5, "a fine film", "a dull film")
+    texts = np.char.replace(data["text"].astype(str), ",", "")
+    table = write_table("t.csv", {"text": texts, "title": titles, "label": data["label"]})
+    data = {"source": table, "types": {"text": "text", "title": "text"}, "duplicates": "keep"}
+    choice = {"model.default_encoders.raw_text": {"model": str(folder), "frozen": frozen}}
+    run = zoo.train("lmf", data=data, overrides=choice, epochs=2, output="shared")
+    zoo.train(
+        "lmf",
+        data=data,
+        overrides=choice | {"model.share_backbones": False},
+        epochs=1,
+        output="apart",
+    )
+    shutil.rmtree(folder)
+    shared, apart = zoo.load("shared"), zoo.load("apart")
+    first, second = (shared.encoder_of[name] for name in ("text", "title"))
+    assert first.network is second.network
+    assert not first.project.weight.equal(second.project.weight)
+    saved = len(apart.state_dict()) - len(shared.state_dict())
+    assert saved == len(first.network.state_dict())
+    assert shared.evaluate(table)["mae"] == pytest.approx(run.metrics["test"]["mae"], abs=1e-5)
