@@ -303,4 +303,4 @@ def test_two_texts_share_one_network_that_both_train(data, folder, frozen):
     assert not first.project.weight.equal(second.project.weight)
     saved = len(apart.state_dict()) - len(shared.state_dict())
     assert saved == len(first.network.state_dict())
-    assert shared.evaluate(table)["mae"] == pytest.approx(run.metrics["test"]["mae"], abs=1e-5)
+    assert zoo.evaluate(shared, table)["mae"] == pytest.approx(run.metrics["test"]["mae"], abs=1e-5)
