@@ -32,22 +32,15 @@ def _distribution(label: dict[str, Any]) -> str:
 
 def _views(facts: dict[str, Any]) -> list[RenderableType]:
     splits = ", ".join(f"{name} {count:,}" for name, count in facts["splits"].items())
+    modalities = facts["modalities"].values()
+    levels = [f"{column} ({n:,})" for m in modalities for column, n in m["categories"].items()]
     lines = {
         "Layout": facts["layout"],
         "Samples": f"{facts['samples']:,}"
         + (f" in {facts['groups']:,} groups" if facts["groups"] else ""),
         "Splits": splits or "none; training draws one",
         "Aligned": {True: "yes", False: "no", None: ""}[facts["aligned"]],
-        "Categories": listing(
-            (
-                f"{column} ({count:,})"
-                for m in facts["modalities"].values()
-                for column, count in m["categories"].items()
-            ),
-            12,
-        )
-        if any(m["categories"] for m in facts["modalities"].values())
-        else "",
+        "Categories": levels and listing(levels, 12),
         "Metadata": facts["metadata"] and f"{listing(facts['metadata'])} (not used as input)",
     }
     views: list[RenderableType] = [
@@ -71,13 +64,9 @@ def _views(facts: dict[str, Any]) -> list[RenderableType]:
         ]
         for name, m in facts["modalities"].items()
     ]
-    views.append(
-        table(
-            "",
-            ["modality", "kind", "width", "steps (mean)", "padding", "absent", "non-finite"],
-            rows,
-        )
-    )
+    headers = ["modality", "kind", "width", "steps (mean)", "padding", "absent", "non-finite"]
+    told = [k for k in range(len(headers)) if any(row[k] not in ("none", None) for row in rows)]
+    views.append(table("", [headers[k] for k in told], [[row[k] for k in told] for row in rows]))
     lists: dict[tuple[str, ...], list[Any]] = {
         ("label", "distribution", "missing"): [
             [name, _distribution(label), label["missing"]]
@@ -91,10 +80,10 @@ def _views(facts: dict[str, Any]) -> list[RenderableType]:
             for kind, found in facts["overlaps"].items()
         },
     }
-    for headers, rows in lists.items():
-        most = _MOST_LABELS if headers[0] == "label" else _MOST_ROWS
-        rest = [[f"and {len(rows) - most:,} more", *[""] * (len(headers) - 1)]] * (len(rows) > most)
-        views += [table("", headers, rows[:most] + rest)] if rows else []
+    for titles, rows in lists.items():
+        most = _MOST_LABELS if titles[0] == "label" else _MOST_ROWS
+        rest = [[f"and {len(rows) - most:,} more", *[""] * (len(titles) - 1)]] * (len(rows) > most)
+        views += [table("", titles, rows[:most] + rest)] if rows else []
     return views + [plain(f"Note: {warning}", "yellow") for warning in facts["warnings"]]
 
 

@@ -51,7 +51,8 @@ def with_indicators(
 ) -> tuple[Modality, list[str]]:
     """The modality with indicators in place of its categories, and the values that they lack.
     An unseen value sets no indicator."""
-    places = dict(zip(find_names(list(vocabulary), modality.columns), vocabulary, strict=True))
+    pairs = zip(find_names(list(vocabulary), modality.columns), vocabulary, strict=True)
+    places = {place: column for place, column in pairs if place is not None}
     blocks, names, unseen = [], [], []
     for number, column in enumerate(modality.columns):
         cells = modality.values[:, number]

@@ -205,8 +205,8 @@ class Dataset:
             fitting = [replace(s, columns=tuple(targets)) for s in fitting or [LabelSet(())]]
         elif not (fitting := list(self.label_sets)):
             raise ZooError(
-                "The data has no labels. Add them under the name `label`, or choose a column "
-                f"with --set data.targets=NAME. Its columns: {listing(self.columns)}."
+                "The data has no labels. Name their column with --label NAME. "
+                f"Its columns: {listing(self.columns)}."
             )
         chosen = next((s for s in fitting if task and s.task == task), fitting[0])
         return replace(chosen, metrics=metrics or chosen.metrics)
@@ -232,7 +232,7 @@ class Dataset:
         return replace(self, columns={**self.columns, **columns}, spellings=spellings)
 
     def with_inputs(self, names: Sequence[str] | None) -> "Dataset":
-        """Keep the named modalities, in that order. A metadata column may be named too."""
+        """Keep the named modalities, in that order. A single column may be named too."""
         if names is None or list(names) == list(self.modalities):
             return self
         if (key := tuple(names)) not in self._selections:
@@ -250,11 +250,26 @@ class Dataset:
     def _selections(self) -> dict[tuple[str, ...], "Dataset"]:
         return {}
 
+    @cached_property
+    def vector_columns(self) -> dict[str, Modality]:
+        """The modality that holds each named column of vectors."""
+        vectors = (m for m in self.modalities.values() if m.kind == "vector")
+        return {column: modality for modality in vectors for column in modality.columns}
+
+    @property
+    def input_names(self) -> list[str]:
+        return [*self.modalities, *self.metadata, *self.vector_columns]
+
     def _input(self, name: str) -> Modality:
         if name in self.modalities:
             return self.modalities[name]
+        if name in self.vector_columns:
+            own = self.vector_columns[name]
+            values = own.values[:, [own.columns.index(name)]]
+            levels = {name: own.levels[name]} if name in own.levels else {}
+            return replace(own, values=values, columns=(name,), levels=levels, vocabulary={})
         if name not in self.metadata:
-            raise unknown("modality", name, [*self.modalities, *self.metadata])
+            raise unknown("modality", name, self.input_names)
         column = self.columns[name]
         if not is_text(column):
             return Modality.from_vectors(column[:, None])

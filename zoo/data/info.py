@@ -64,7 +64,7 @@ def _distribution(dataset: Dataset, name: str) -> dict[str, Any]:
 
 def _tasks(dataset: Dataset) -> list[dict[str, Any]]:
     tasks = []
-    for label_set in dataset.label_sets:
+    for label_set in dict.fromkeys(dataset.label_sets):
         names = label_set.columns
         try:
             found = (

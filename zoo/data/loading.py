@@ -12,6 +12,7 @@ from zoo.data import cache
 from zoo.data.dataset import Dataset
 from zoo.data.extraction import extracted
 from zoo.data.ledger import Entry, merged
+from zoo.data.names import name_key
 from zoo.data.reader import Reader, Source
 from zoo.data.recognition import installed_readers, reader_options, recognise, split_options
 from zoo.data.roles import with_roles
@@ -58,7 +59,7 @@ def _recall(
 def _passed_over(source: Source) -> list[Entry]:
     """What a source folder holds besides the files that its reader has accounted for."""
     said = {Path(n).parts[0] for e in source.ledger if e.kind == "file" for n in e.names if n}
-    inside = sorted(source.path.glob("[!.]*")) if said and source.path.is_dir() else []
+    inside = sorted(source.path.glob("[!.]*")) if said and source.files else []
     rest = tuple(path.name for path in inside if path.name not in said)
     return [Entry("file", rest, "unused", "the reader has no use for it")] if rest else []
 
@@ -101,7 +102,7 @@ def _read(
         readings=dataset.readings or decided,
     )
     dataset = with_roles(dataset, roles, new=schema is not None)
-    if not (reader.slow and source.stamps):
+    if source.content is not None or not (reader.slow and source.stamps):
         return dataset
     settings = {"reader": name, "preferred": config.reader, "aligned": config.aligned}
     settings |= {"options": json.dumps(options), "schema": _asked(source, schema)}
@@ -153,6 +154,21 @@ def open_data(
     return dataset, validate(DataConfig, filled, "data")
 
 
+def _as_labels(config: DataConfig, dataset: Dataset, filled: DataConfig) -> DataConfig | None:
+    """The config that gives a table's reader the targets as its labels, if it has found none or
+    has taken a target for an input."""
+    taken = {
+        name_key(name)
+        for entry in dataset.ledger
+        if entry.kind == "column" and (entry.fate == "input" or not dataset.label_sets)
+        for name in entry.names
+    }
+    roles = getattr(filled, "columns", None) or {}
+    if "label" in roles or not taken.intersection(map(name_key, config.targets or ())):
+        return None
+    return config.model_copy(update={"columns": {**roles, "label": config.targets}})
+
+
 class OpenSources:
     """Holds each source once, for the many experiments of a study."""
 
@@ -186,6 +202,8 @@ class OpenSources:
             self._filled[key] = self._filled[self.key(filled)] = filled
             self.datasets.setdefault(self.key(filled), dataset)
         filled = self._filled[key]
+        if as_labels := _as_labels(config, self.datasets[self.key(filled)], filled):
+            return self.open(as_labels, content, catalog, insist)
         own = {
             name: getattr(config, name)
             for name in DataConfig.model_fields.keys() - {"source", "reader"}
@@ -205,7 +223,7 @@ def load_data(
     config = validate(DataConfig, with_names(keys | options, catalog), "data")
     for key in config.model_fields_set & SPLIT_KEYS:
         raise ZooError(f"data.{key} applies when training draws a split. Set it there.")
-    dataset, _ = open_data(config, content, catalog)
+    dataset, config = OpenSources().open(config, content, catalog, insist=True)
     dataset = extracted(dataset, config, catalog) if extract else dataset
     if config.targets or config.metrics:
         chosen = dataset.label_set(config.targets, config.metrics)

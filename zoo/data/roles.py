@@ -49,7 +49,7 @@ def with_roles(dataset: Dataset, options: Mapping[str, Any], new: bool) -> Datas
     ignored = found(
         "name in data.ignore:", roles.ignore or [], [*dataset.modalities, *dataset.metadata]
     )
-    unused = Entry("column", (), "unused", "data.ignore names it")
+    unused = Entry("column", (), "unused", "--ignore names it")
     ledger = []
     for entry in dataset.ledger:
         if entry.fate == "input" and entry.detail in ignored:

@@ -138,7 +138,7 @@ class DataSchema:
         for name in given:
             if name not in self.inputs:
                 raise unknown("modality of this model:", name, self.inputs)
-        if missing := [n for n in given if n not in (*dataset.modalities, *dataset.metadata)]:
+        if missing := [n for n in given if n not in dataset.input_names]:
             shared = ",".join(name for name in given if name not in missing)
             remedy = f" To treat it as absent, pass --set data.modalities={shared}." * bool(shared)
             named = (column for name in missing for column in self.inputs[name].columns)

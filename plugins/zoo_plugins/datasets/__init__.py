@@ -15,6 +15,5 @@ COMPONENTS: list[tuple[str, str, str]] = [
     ("merbench", "merbench:MERBench", "MERBench's label .npz file with its feature folders"),
     ("mfn-h5", "mfn:MFN", "A folder of the MFN authors' .h5 files"),
     ("csd", "csd:CSD", "A folder of CMU SDK .csd files"),
-    ("media", "media:Media", "An image, sound or video file, or a folder of them"),
     ("converted", "converted:Converted", "The .safetensors file of `zoo data convert`"),
 ]

@@ -102,6 +102,20 @@ def test_a_model_of_format_1_gets_arrays_as_they_are():
     assert (voice.kind, voice.width) == ("sequence", 3)
 
 
+def test_bad_files_are_named_and_absent_until_most_are():
+    paths = write(np.save, ".npy")
+    paths[0].unlink()
+    paths[1].write_bytes(b"")
+    paths[2].write_bytes(paths[2].read_bytes()[:-9])
+    voice, (note,) = read(paths)
+    assert (voice.lengths > 0).tolist() == [False] * 3 + [True] * 6
+    assert all(w in note for w in ("c0.npy is missing", "c1.npy is empty", "c2.npy is damaged"))
+    paths[3].unlink()
+    paths[4].unlink()
+    with pytest.raises(ZooError, match="5 of the 9 file"):
+        read(paths)
+
+
 class Call:
     def __reduce__(self):
         return os.mkdir, ("ran",)

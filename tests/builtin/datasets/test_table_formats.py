@@ -192,6 +192,7 @@ def test_unclear_codes_are_refused(codes):
     write_table("t.csv", COLUMNS | {"split": np.resize(codes, 12)})
     with pytest.raises(ZooError, match="does not say which rows are for training"):
         zoo.load_data("t.csv")
+    assert check("t.csv", ignore="split").split is None
 
 
 def test_damaged_files_are_named():
@@ -219,3 +220,23 @@ def test_any_text_survives_arff(texts):
     escaped = (text.replace("\\", "\\\\").replace("'", "\\'") for text in texts)
     Path("t.arff").write_text(arff([], (f"'{text}',1" for text in escaped)))
     assert list(read_table(Path("t.arff"), Dialect()).strings("id")) == texts
+
+
+@pytest.mark.parametrize(
+    ("module", "maker"), [("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "table")]
+)
+def test_a_frame(module, maker):
+    check(getattr(pytest.importorskip(module), maker)(COLUMNS))
+
+
+@pytest.mark.parametrize("name", [None, "clip", "id"])
+def test_a_frames_index_is_its_id_and_paths_start_in_the_working_folder(name):
+    pandas = pytest.importorskip("pandas")
+    paths = [Path(f"{number}.npy") for number in range(12)]
+    for path, values in zip(paths, VALUES, strict=True):
+        np.save(path, values[1:])
+    cells = {"label": VALUES[:, 0], "audio": paths}
+    check(pandas.DataFrame(cells, index=pandas.Index(IDS, name=name)))
+    cells = {"label": VALUES[:, 0], "pose": [np.ones((2, 3))] * 11 + [None], "audio": [*VALUES]}
+    dataset = zoo.load_data(pandas.DataFrame(cells))
+    assert dataset.modalities["pose"].lengths.tolist() == [2] * 11 + [0]

@@ -130,8 +130,7 @@ def test_arrays_and_tables_are_joined_by_id_and_a_bad_row_is_named():
     with pytest.raises(ZooError, match=r"the id 1 has the shape \(2, 4\)"):
         zoo.load_data("own")
     Path("own/audio/1.npy").write_bytes(b"broken")
-    with pytest.raises(ZooError, match=r"1\.npy is damaged"):
-        zoo.load_data("own")
+    assert any("1.npy is damaged" in note for note in zoo.load_data("own").notes)
 
 
 def test_a_column_of_paths_and_a_table_for_each_split():

@@ -57,7 +57,7 @@ class Accounts:
                 suffixes = {p.suffix for p in clips.files_by_id(files, survey.cells.ids) if p}
                 reason = f"its {listing(sorted(suffixes))} files are no features that can be read"
                 reason = reason if suffixes else "none of its files is named after an id"
-                if suffixes or not survey.source.head or any(p.suffix == ".npy" for p in files):
+                if suffixes or survey.source.files or any(p.suffix == ".npy" for p in files):
                     reason = _by_name(folder.name) or reason
                     fates[folder.name] = ("unused", self._why(name_key(folder.name), reason))
         return fates

@@ -129,11 +129,10 @@ class Clips:
                 raise
             except (ZooError, OSError) as error:
                 faults.append(str(error))
-        hopeless = bool(faults)
         faults += [f"{path} is missing." for path in missing]
         count = f"{len(faults):,} of the {len(paths):,} file(s) of {origin}"
         which = " ".join(faults[:5]) + " ..." * (len(faults) > 5)
-        if hopeless or (len(faults) > len(loaded) and not self._as_format_1):
+        if len(faults) > len(loaded) and not (self._as_format_1 and len(faults) == len(missing)):
             raise ZooError(f"{count} cannot be read. {which} Correct them, or use --ignore.")
         self.notes += [f"{count} cannot be read, and count as absent. {which}"] * bool(faults)
         return loaded

@@ -58,8 +58,6 @@ def _found(survey: Survey) -> Iterator[tuple[str, Place]]:
     taken = {*survey.roles.by_column, *survey.types}
     free = [name for name in survey.free if name not in taken and may_be_input(name)]
     single = {name: paths_place(survey, name) for name in free if _holds_paths(survey, name)}
-    if survey.format_1:
-        single |= {name: Place("lists", [name]) for name in free if survey.table.is_nested(name)}
     for name, place in single.items():
         yield re.sub(r"_(path|file|npy)$", "", name), place
     groups = features.column_groups(filter(survey.cells.holds_numbers, free))
@@ -79,8 +77,17 @@ def _found(survey: Survey) -> Iterator[tuple[str, Place]]:
             yield name, Place("table", file=name)
 
 
+def _lists(survey: Survey) -> Iterator[tuple[str, Place]]:
+    taken = {*survey.roles.by_column, *survey.types}
+    for name in filter(survey.table.is_nested, survey.free):
+        if name not in taken and not features.why_not_input(name, survey.format_1):
+            yield re.sub(r"_(path|file|npy)$", "", name), Place("lists", [name])
+
+
 def declared_places(survey: Survey) -> dict[str, Place]:
     places = list(_found(survey))
+    if places or survey.format_1:  # in a table that declares nothing else, lists are typed
+        places = [*_lists(survey), *places]
     if len(dict(places)) < len(places):
         raise ZooError(
             f"Some of {listing(n for n, _ in places)} occur twice. Choose with data.features."

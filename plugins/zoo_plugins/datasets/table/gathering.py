@@ -96,6 +96,7 @@ class Gathering:
             return Modality.from_files(place.media, paths)
         reader = clips.Clips(self.source, self.survey.dialect, self.decimal, place.decided)
         modality = reader.read(paths, self.ids, origin)
+        self.notes += reader.notes
         self.source.account("column", place.decided.get("columns", ()), "input", name, where)
         for column, reason in reader.left_out.items():
             self.source.account("column", [column], "unused", reason, where)

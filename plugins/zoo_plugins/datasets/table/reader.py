@@ -12,6 +12,7 @@ from zoo_plugins.datasets.table.cells import Cells
 from zoo_plugins.datasets.table.choosing import choose_places
 from zoo_plugins.datasets.table.column_types import AskedType
 from zoo_plugins.datasets.table.exclusions import may_be_the_label
+from zoo_plugins.datasets.table.features import column_groups
 from zoo_plugins.datasets.table.files import Dialect, Sheet
 from zoo_plugins.datasets.table.gathering import Gathering
 from zoo_plugins.datasets.table.locator import folders_beside
@@ -135,6 +136,7 @@ class TableReader(Reader):
                 for t in (table, *sides.values())
                 for n in matching(t, [pattern], list(t.columns), False)
             }
+            found |= set(column_groups(table.columns).get(name_key(pattern), ()))
             found |= {name_key(pattern), name_key(Path(pattern).stem)} & {*sides, *folders}
             if training and not found:
                 raise unknown("name in --ignore:", pattern, [*table.columns, *sides, *folders])
@@ -178,7 +180,7 @@ class TableReader(Reader):
         return roles
 
     def _survey(self, source: Source, training: bool) -> Survey:
-        table, sides = main_and_sides(source, self.dialect, self.columns)
+        table, sides = main_and_sides(source, self.dialect, self.columns, self.ignore)
         ignored = self._ignored(table, sides, training)
         types = self._types(table, ignored, training)
         roles = self._roles(source, table, sides, ignored | _only_inputs(table, source.reading))

@@ -50,6 +50,8 @@ def _may_be_samples(path: Path) -> bool:
 
 def holds_tables(source: Source) -> bool:
     """A table among other kinds of data file is more likely a note on them."""
+    if frames.is_frame(source.content):
+        return True
     others = any(path.suffix.lower() in (".csd", ".h5", ".pkl") for path in source.files)
     paths = [] if others else table_paths(source)
     return any(source.head or _may_be_samples(path) for path in paths)
@@ -169,13 +171,13 @@ def _with_splits_spelt(
 
 
 def main_and_sides(
-    source: Source, dialect: Dialect, asked: Asked, ignore: list[str] | None = None
+    source: Source, dialect: Dialect, asked: Asked, ignore: list[str]
 ) -> tuple[Sheet, dict[str, Sheet]]:
     """The table with one row for each sample, and the others by name. The columns in `ignore`
     need not be understood."""
     tables, codes = _tables(source, dialect), dict(source.reading.get("split_codes", {}))
     main = _main(source, tables, asked)
-    table = _with_splits_spelt(source, tables.pop(main), asked, ignore or [], codes)
+    table = _with_splits_spelt(source, tables.pop(main), asked, ignore, codes)
     sides = {
         name: _spread(spell_out(side, None, (), dict(codes), False))
         for name, side in tables.items()
