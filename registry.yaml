@@ -8,6 +8,7 @@ defaults:
   extractors: {image: hf-image, video: hf-image, sound: hf-sound, speech: transcript}
   encoders:
     vector: {name: mlp, hidden: 32}
+    vector/table: {dropout: 0}  # no other column stands in for a table's dropped one
     sequence: cnn
     raw_text: hf
     tokens: embedding

@@ -25,6 +25,7 @@ def test_each_category_and_the_empty_cell_get_their_own_effect():
     run = zoo.train("concat", data=table(), epochs=40, output="run")
     assert run.metrics["test"]["mae"] < 0.5
     model = zoo.load("run")
+    assert model.config.model.encoders["table"]["dropout"] == 0
     shouted = model.predict(table(np.char.upper(COLOURS), "upper.csv"))
     np.testing.assert_array_equal(shouted.scores, model.predict("t.csv").scores)
     one = model.predict(write_table("one.csv", {"size": [SIZES[2]], "colour": ["blue"]}))

@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 
 import layouts
+import media
 import zoo
 from helpers import ROOT, arrays
+from zoo.config.layering import as_choice
 from zoo.io.yamlio import parse_yaml
+from zoo.plugins.catalog import Catalog
 from zoo.studies import study
 from zoo.studies.executors import InProcess
 from zoo.training.loop import Trainer
@@ -36,12 +39,39 @@ def files(tiny_bert, monkeypatch):
     layouts.write_rows("clips.csv", [["clip", "mood", "f0", "energy", "au1"], *rows])
 
 
+@pytest.fixture
+def videos(tiny_vision, tiny_whisper, monkeypatch):
+    """Synthetic clips, and tiny random networks in place of the default backbones."""
+    for n in range(12):
+        frames = [media.picture((20 * n, 0, 0))] * 10
+        media.write_video(
+            "clip.mp4" if n == 11 else f"{n}.mp4", frames, sound=media.tone(200 + 50 * n)
+        )
+    layouts.write_rows(
+        "videos.csv", [["video", "label"], *([f"{n}.mp4", "ab"[n % 2]] for n in range(11))]
+    )
+    defaults, usual = {"video": tiny_vision, "sound": tiny_whisper}, Catalog.default
+
+    def default(catalog, key):
+        found = usual(catalog, key)
+        tiny = {
+            k: as_choice(found[k]) | {"model": m}
+            for k, m in defaults.items()
+            if key == "extractors"
+        }
+        return found | tiny if tiny else found
+
+    monkeypatch.setattr(Catalog, "default", default)
+
+
 @pytest.mark.parametrize(
     "page",
     [p for p in PAGES if p.stem not in ("reference", "benchmarks", "architecture")],
     ids=lambda p: p.stem,
 )
-def test_a_page_runs_as_written(page, files, cli):
+def test_a_page_runs_as_written(page, files, cli, request):
+    if "videos.csv" in page.read_text(encoding="utf-8"):
+        request.getfixturevalue("videos")
     ran = 0
     for language, code in blocks(page):
         if language == "sh":
