@@ -5,7 +5,11 @@ defaults:
   data: demo
   baseline: concat
   model: concat
-  extractors: {image: hf-image, video: hf-image, sound: hf-sound, speech: transcript}
+  extractors:
+    image: hf-image
+    video: {name: hf-image, model: microsoft/resnet-18}  # a quarter of the cost for each frame
+    sound: hf-sound
+    speech: transcript
   encoders:
     vector: {name: mlp, hidden: 32}
     vector/table: {dropout: 0}  # no other column stands in for a table's dropped one

@@ -14,7 +14,7 @@ import media
 import zoo
 from helpers import catalog_with, read_csv, said, write_table
 from zoo import ZooError
-from zoo.data import Extractor, Features
+from zoo.data import Dataset, Extractor, Features, Modality
 from zoo.data.cache import cache_folder
 from zoo.data.extraction import over_words
 
@@ -257,3 +257,10 @@ def test_a_word_takes_the_mean_of_its_steps_or_the_nearest(edges, steps):
     for value, (start, end) in zip(found[:, 0], spans, strict=True):
         inside = [k for k in range(steps) if k < end and k + 1 > start] or [steps - 1]
         assert value == pytest.approx(np.mean(np.square(inside)))
+
+
+def test_a_still_image_among_videos_is_one_step():
+    files = [media.write_video("a.mp4"), media.write_image("b.png")]
+    data = Dataset({"vision": Modality.from_files("video", files)})
+    found = zoo.load_data(data, extractors={"video": "pixels"}).modalities["vision"]
+    assert (found.kind, found.lengths.tolist()) == ("sequence", [10, 1])

@@ -63,7 +63,8 @@ def _gathered(found: Iterable[Features | None], extraction: Extraction) -> Modal
                 file.write(values.tobytes())
         if not forms:
             return replace(Modality.from_texts(texts), extraction=extraction)
-        if len(forms) > 1 or not 0 < (form := forms.pop())[0] < 3:
+        axes, widths = map(set, zip(*forms, strict=True))
+        if len(widths) > 1 or not axes <= {1, 2}:
             raise ZooError(
                 f"The extractor {extraction.choice['name']} gives features of several shapes."
             )
@@ -74,9 +75,10 @@ def _gathered(found: Iterable[Features | None], extraction: Extraction) -> Modal
             if size > _HELD_BYTES
             else np.frombuffer(file.read(), np.float32)
         )
-    steps = np.asarray(flat).reshape(-1, form[1])
+    steps = np.asarray(flat).reshape(-1, widths.pop())
+    # A still image among videos is one step.
     return Modality(
-        "vector" if form[0] == 1 else "sequence", steps, np.array(lengths), extraction=extraction
+        "sequence" if 2 in axes else "vector", steps, np.array(lengths), extraction=extraction
     )
 
 

@@ -30,7 +30,7 @@ def _without_code(config: Any) -> Any:
     }
 
 
-def _configuration(text: str, origin: str) -> Any:
+def safe_configuration(text: str, origin: str) -> Any:
     """Only architectures that transformers itself ships are built."""
     import transformers
 
@@ -49,7 +49,7 @@ def _download(model: str) -> tuple[Any, dict[str, str]]:
         config = json.dumps(transformers.PretrainedConfig.get_config_dict(source)[0])
         if config == "{}":
             raise OSError("it has no config.json")
-        safe = {"config": _configuration(config, model), "trust_remote_code": False}
+        safe = {"config": safe_configuration(config, model), "trust_remote_code": False}
         network, loading = transformers.AutoModel.from_pretrained(
             source, dtype=torch.float32, output_loading_info=True, **safe
         )
@@ -114,7 +114,7 @@ class HuggingFace(Encoder):
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         if assets:
-            config = _configuration(assets["config"], "The checkpoint's text encoder")
+            config = safe_configuration(assets["config"], "The checkpoint's text encoder")
             network = transformers.AutoModel.from_config(
                 config, dtype=torch.float32, trust_remote_code=False
             )

@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from zoo.errors import ZooError, listing
-from zoo_plugins.encoders.hf import _configuration
+from zoo_plugins.encoders.hf import safe_configuration
 from zoo_plugins.extractors.model_files import ModelFiles
 
 # Weights that are often not in the files, and that no feature depends on.
@@ -32,7 +32,7 @@ def blaming(files: ModelFiles) -> Iterator[None]:
 
 def network(files: ModelFiles, builder: str = "AutoModel") -> tuple[Any, Collection[str]]:
     """In evaluation mode, with the names of the weights that its files lack."""
-    config = _configuration(json.dumps(files.settings("config.json")), repr(files.model))
+    config = safe_configuration(json.dumps(files.settings("config.json")), repr(files.model))
     built, loading = getattr(transformers, builder).from_pretrained(
         files.folder,
         config=config,

@@ -43,7 +43,7 @@ def new_plugin(name: PathLike, kind: str = "fusion") -> Path:
             "convention": f"zoo train lmf --set data.metrics={name}",
             "method": f"zoo train lmf --method {name}",
             "logger": f"zoo train lmf --log {name}",
-            "extractor": f"zoo train --data FILE --set data.extractors.image={name}",
+            "extractor": f"zoo train --data FILE --set data.extractors.sound={name}",
             "dataset": "zoo data info FILE",
         }[kind],
     }
