@@ -20,14 +20,19 @@ from zoo.training.state import read_state
 FORMATS = ROOT / "tests/formats"
 
 
-@pytest.mark.parametrize("version", [1])
+def assert_same_scores(found, recorded):
+    """Later versions report further scores."""
+    assert {key: found[key] for key in recorded} == pytest.approx(recorded, abs=1e-5)
+
+
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_run_and_its_converted_data_give_their_recorded_results(version):
     run, data = (
         FORMATS / f"synthetic-run-{version}",
         FORMATS / f"synthetic-data-{version}.safetensors",
     )
     recorded = json.loads((run / "metrics.json").read_text())["test"]
-    assert zoo.evaluate(run, data) == pytest.approx(recorded, abs=1e-5)
+    assert_same_scores(zoo.evaluate(run, data), recorded)
     expected = [float(row["probability_calm"]) for row in read_csv(run / "predictions.csv")]
     np.testing.assert_allclose(
         zoo.predict(run, data, split="test").scores[:, 1], expected, atol=1e-5
@@ -106,4 +111,4 @@ def test_a_model_of_tables_reads_them_as_its_own_release_did():
     for saved in (folder / "model.safetensors", "again.safetensors"):
         found = zoo.predict(saved, folder / "tables").scores[:, 0]
         np.testing.assert_allclose(found, expected, atol=1e-5)
-        assert zoo.evaluate(saved, folder / "tables") == pytest.approx(recorded, abs=1e-5)
+        assert_same_scores(zoo.evaluate(saved, folder / "tables"), recorded)

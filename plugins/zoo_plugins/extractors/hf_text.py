@@ -23,7 +23,7 @@ class HuggingFaceText(Pretrained):
     def __init__(
         self,
         *,
-        model: ModelName = "sentence-transformers/all-MiniLM-L6-v2",
+        model: ModelName = "intfloat/e5-small-v2",
         revision: Revision = None,
     ) -> None:
         self.files = ModelFiles(model, revision, (*TOKENIZER, POOLING, SENTENCES))
