@@ -89,6 +89,8 @@ def resume(path):
     [
         (zoo.load, "synthetic-run-1/model.safetensors", 300),
         (zoo.load_data, "synthetic-data-1.safetensors", 300),
+        (zoo.load, "synthetic-run-2/model.safetensors", 300),
+        (zoo.load_data, "synthetic-data-2.safetensors", 1500),
         (resume, "synthetic-interrupted-1/run/resume.safetensors", 50),
     ],
 )

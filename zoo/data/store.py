@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import BaseModel
 
 from zoo.data.dataset import Dataset, LabelSet
 from zoo.data.ledger import Entry
@@ -49,18 +49,28 @@ def write_dataset(dataset: Dataset, path: Path, origin: Mapping[str, Any] | None
     container.write(path, KIND, arrays, facts)
 
 
+class _Facts(BaseModel):
+    """Format 1 lacks those with a default."""
+
+    modalities: list[tuple[str, Any, str]]
+    columns: list[str]
+    label_sets: list[LabelSet]
+    strings: list[str]
+    layout: str
+    notes: list[str]
+    ledger: list[Entry] = []
+    features: dict[str, tuple[str, ...]] = {}
+    levels: dict[str, dict[str, tuple[str, ...]]] = {}
+    extractions: dict[str, Extraction] = {}
+    readings: dict[str, dict[str, Any]] = {}
+
+
 def open_dataset(path: Path) -> Dataset:
-    facts = container.read_facts(path, KIND)
+    stated = container.read_facts(path, KIND)
     with container.reading(path, KIND):
-        arrays = container.map_arrays(path)
-        for name in facts["strings"]:
+        facts, arrays = _Facts.model_validate(stated), container.map_arrays(path)
+        for name in facts.strings:
             arrays[name] = np.array(json.loads(arrays[name].tobytes()), dtype=object)
-        features = facts.get("features", {})  # format 1 lacks the keys that are read with `get`
-        extractions = (
-            TypeAdapter(dict[str, Extraction]).validate_python(facts["extractions"])
-            if facts.get("extractions")
-            else {}
-        )
         return Dataset(
             modalities={
                 name: Modality(
@@ -68,27 +78,24 @@ def open_dataset(path: Path) -> Dataset:
                     arrays[f"values/{name}"],
                     arrays[f"lengths/{name}"],
                     padding,
-                    tuple(features.get(name, ())),
-                    {k: tuple(v) for k, v in facts.get("levels", {}).get(name, {}).items()},
-                    extraction=extractions.get(name),
+                    facts.features.get(name, ()),
+                    facts.levels.get(name, {}),
+                    extraction=facts.extractions.get(name),
                 )
-                for name, kind, padding in facts["modalities"]
+                for name, kind, padding in facts.modalities
             },
-            columns={name: arrays[f"columns/{name}"] for name in facts["columns"]},
-            label_sets=[
-                LabelSet(tuple(entry["columns"]), entry["task"], entry["metrics"])
-                for entry in facts["label_sets"]
-            ],
+            columns={name: arrays[f"columns/{name}"] for name in facts.columns},
+            label_sets=facts.label_sets,
             ids=arrays["ids"],
             split=arrays.get("split"),
             groups=arrays.get("groups"),
             transcripts=arrays.get("transcripts"),
-            layout=facts["layout"],
+            layout=facts.layout,
             dropped=[(sample, reason) for sample, reason in arrays["dropped"]],
-            notes=facts["notes"],
-            ledger=[Entry(**e | {"names": tuple(e["names"])}) for e in facts.get("ledger", ())],
-            readings={name: dict(own) for name, own in facts.get("readings", {}).items()},
+            notes=facts.notes,
+            ledger=facts.ledger,
+            readings=facts.readings,
             spellings={
-                c: arrays[key] for c in facts["columns"] if (key := f"spellings/{c}") in arrays
+                c: arrays[key] for c in facts.columns if (key := f"spellings/{c}") in arrays
             },
         )
