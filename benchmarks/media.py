@@ -16,6 +16,7 @@ import subprocess
 import sys
 import time
 import wave
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -36,6 +37,7 @@ LIPS = {
     "data.extractors.video": MOUTH,
     "model.encoders.vision": {"name": "cnn", "layers": 3, "kernel": 5},
 }
+BALANCED = {"train.methods": ["unimodal"], "train.drop_modalities": 0.3}
 # The model, whether the sound is noisy, and the settings.
 ROWS = {
     "default": (None, False, {}),
@@ -43,6 +45,7 @@ ROWS = {
     "picture": ("concat", False, LIPS | {"data.modalities": ["vision"]}),
     "noisy-sound": ("concat", True, {"data.modalities": ["audio"]}),
     "noisy-fusion": ("concat", True, LIPS),
+    "noisy-staged": ("concat", True, LIPS | BALANCED | {"data.modalities": ["audio", "vision"]}),
 }
 SMALL = {
     "sound": {"name": "hf-sound", "model": "openai/whisper-tiny"},
@@ -90,7 +93,11 @@ def accuracy(args):
         for seed in SEEDS:
             with TemporaryDirectory() as folder:
                 overrides = settings | json.loads(args.set)
-                run = zoo.train(model, data=data, seed=seed, overrides=overrides, output=folder)
+                train = partial(zoo.train, model, data=data, seed=seed)
+                if name == "noisy-staged":  # it starts from the model of the picture alone
+                    train(overrides=ROWS["picture"][2], output=f"{folder}/picture")
+                    overrides["train.init"] = f"{folder}/picture"
+                run = train(overrides=overrides, output=f"{folder}/run")
                 scores.append([run.metrics[split]["accuracy"] for split in ("valid", "test")])
         valid, test = np.mean(scores, axis=0)
         by_seed = ", ".join(f"{score:.3f}" for _, score in scores)

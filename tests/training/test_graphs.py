@@ -134,9 +134,11 @@ def test_graphed_and_eager_training_agree(device, fusion, settings):
         assert ours["train_loss"] == pytest.approx(theirs["train_loss"], rel=5e-3)
 
 
-@pytest.mark.parametrize(
-    "name", [n for n in default_catalog().names("model") if not n.endswith("-mosi")]
-)
+# The decision form changes what it trains after some epochs, so it takes eager steps.
+CAPTURED = [name for name in default_catalog().names("model") if name != "df-decision"]
+
+
+@pytest.mark.parametrize("name", [name for name in CAPTURED if not name.endswith("-mosi")])
 def test_a_registry_entrys_steps_replay_like_its_eager_ones(name):
     data = arrays(15, steps=3, widths={"text": 3, "audio": 2})
     trainer = trainer_for(name, "cpu", data=data, drop_modalities=0.2, epochs=2, batch_size=9)
@@ -156,7 +158,7 @@ def test_the_screen_sees_data_that_crosses_from_the_host():
 
 
 @needs_cuda
-@pytest.mark.parametrize("name", default_catalog().names("model"))
+@pytest.mark.parametrize("name", CAPTURED)
 def test_a_registry_entry_is_captured_on_a_gpu(name):
     found = trained(trainer_for(name, "cuda")).stepper.graphs
     assert (found.refusal, bool(found.captured)) == (None, True)

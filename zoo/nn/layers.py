@@ -41,13 +41,18 @@ class TemporalConv(nn.Module):
     def __init__(self, width: int, out_width: int, kernel: int, bias: bool = True) -> None:
         super().__init__()
         self.conv = nn.Conv1d(width, out_width, kernel, bias=bias)
-        self.margins = ((kernel - 1) // 2, kernel // 2)
 
     def forward(self, stream: Stream) -> Tensor:
         """[B, T, width] → [B, T, out_width]"""
-        channels_first = F.pad(stream.zero_padded().transpose(1, 2), self.margins)
-        convolved: Tensor = self.conv(channels_first)
-        return convolved.transpose(1, 2)
+        # As an image of one row with its channels last, the steps need no transposed copy.
+        image, (kernel,) = (
+            stream.zero_padded().unsqueeze(1).permute(0, 3, 1, 2),
+            self.conv.kernel_size,
+        )
+        weight = self.conv.weight.unsqueeze(2)
+        convolved = F.conv2d(image, weight, self.conv.bias, padding=(0, kernel // 2))
+        steps = convolved.squeeze(2).transpose(1, 2)
+        return steps if kernel % 2 else steps[:, 1:]
 
 
 class MaskedBatchNorm(nn.Module):

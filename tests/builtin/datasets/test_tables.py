@@ -157,8 +157,8 @@ def test_a_model_reads_new_rows_with_its_training_options():
         run.folder, write_rows("new.csv", [["b", "clip", "a"], [rows[3][2], "s3", rows[3][1]]])
     )
     np.testing.assert_allclose(new.scores[0], run.model.predict("train.csv").scores[3], atol=1e-5)
-    with pytest.raises(ZooError, match="mood"):
-        zoo.compose("lmf", data=data | {"features": {"x": ["a"], "y": "*"}})
+    greedy = zoo.compose("lmf", data=data | {"features": {"x": ["a"], "y": "*"}})
+    assert greedy.inputs["y"].columns == ("a", "b")
 
 
 def test_a_missing_extra_is_named(monkeypatch):
