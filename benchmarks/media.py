@@ -43,6 +43,7 @@ ROWS = {
     "default": (None, False, {}),
     "hoidp": ("hoidp", False, {}),
     "picture": ("concat", False, LIPS | {"data.modalities": ["vision"]}),
+    "picture-staged": ("concat", False, LIPS | {"data.modalities": ["vision"]}),
     "noisy-sound": ("concat", True, {"data.modalities": ["audio"]}),
     "noisy-fusion": ("concat", True, LIPS),
     "noisy-staged": ("concat", True, LIPS | BALANCED | {"data.modalities": ["audio", "vision"]}),
@@ -94,7 +95,7 @@ def accuracy(args):
             with TemporaryDirectory() as folder:
                 overrides = settings | json.loads(args.set)
                 train = partial(zoo.train, model, data=data, seed=seed)
-                if name == "noisy-staged":  # it starts from the model of the picture alone
+                if name.endswith("-staged"):  # it starts from the model of the picture alone
                     train(overrides=ROWS["picture"][2], output=f"{folder}/picture")
                     overrides["train.init"] = f"{folder}/picture"
                 run = train(overrides=overrides, output=f"{folder}/run")
