@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zoo
-from helpers import arrays, saved
+from helpers import ROOT, arrays, saved
 from zoo import ZooError
-from zoo.io.yamlio import dump_yaml, parse_yaml
+from zoo.io.yamlio import dump_yaml, parse_yaml, read_yaml
 
 
 def config_from(text, **arguments):
@@ -158,3 +158,11 @@ def test_a_value_that_is_not_plainly_a_whole_number_is_refused(value):
 
 def test_without_a_model_the_default_trains_and_is_named(cli):
     assert "this uses 'concat'" in cli("train", "--data", "demo", "--epochs", 1, "-o", "run").err
+
+
+def test_a_packages_yaml_reads_as_a_users_does():
+    registry = ROOT / "registry.yaml"
+    assert read_yaml(registry, installed=True) == read_yaml(registry)
+    assert parse_yaml("{a: no, b: 1e-3, c: 007}", "", True) == {"a": "no", "b": 0.001, "c": "007"}
+    with pytest.raises(ZooError, match="repeated"):
+        parse_yaml("{a: 1, a: 2}", "", True)

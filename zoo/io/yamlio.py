@@ -38,14 +38,22 @@ class _Loader(yaml.SafeLoader):
         return super().construct_document(node)
 
 
+class _QuickLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Several times as fast, but it checks the depth only after parsing."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        _check_tree(node)
+        return super().construct_document(node)
+
+
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 
 
-_Loader.yaml_implicit_resolvers = {}
+_Loader.yaml_implicit_resolvers, _QuickLoader.yaml_implicit_resolvers = {}, {}
 for _tag, _pattern in _SCALARS.items():
-    for _side in (_Loader, _Dumper):
+    for _side in (_Loader, _QuickLoader, _Dumper):
         _side.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
 
 
@@ -69,20 +77,20 @@ def _check_tree(root: yaml.Node) -> None:
                 pending.append((child, depth + 1))
 
 
-def parse_yaml(text: str | bytes, origin: str) -> Any:
+def parse_yaml(text: str | bytes, origin: str, installed: bool = False) -> Any:
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _QuickLoader if installed else _Loader)
     except (yaml.YAMLError, ValueError) as error:
         raise ZooError(f"{origin} is not valid YAML: {error}") from error
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Read a file that holds one mapping."""
+def read_yaml(path: Path, installed: bool = False) -> dict[str, Any]:
+    """Read a file that holds one mapping. An `installed` one is part of a package."""
     if path.stat().st_size > MAX_BYTES:
         raise ZooError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a YAML file.")
     # Text pasted from a page has no-break spaces where YAML needs plain ones.
     text = re.sub(rb"(?<=[:\n \xa0])\xc2\xa0", b" ", path.read_bytes())
-    content = parse_yaml(text, str(path))
+    content = parse_yaml(text, str(path), installed)
     if not isinstance(content, dict):
         raise ZooError(f"{path} must hold a YAML mapping, with lines such as `key: value`.")
     return content

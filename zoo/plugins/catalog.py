@@ -213,7 +213,7 @@ def _offers_of(module: object) -> list[tuple[str, str, Any]]:
         for component in components
     ]
     for path in manager.hook.zoo_registry():
-        registry = read_yaml(path)
+        registry = read_yaml(path, installed=True)
         for key in registry.keys() - {"defaults", "models"}:
             raise unknown(f"key in {path.name}:", key, ["defaults", "models"])
         offers += [("default", key, value) for key, value in registry.get("defaults", {}).items()]
