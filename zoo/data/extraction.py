@@ -246,9 +246,10 @@ def extracted(
     plan = extractors.plan(whole, config) if needed else {}
     found = extractors.apply(whole, plan)
     empty = [name for name in plan if not found.modalities[name].lengths.any()]
-    if empty and (config.modalities or len(empty) == len(found.modalities)):
-        raise ZooError(f"None of the files gives any {listing(empty)}.")
     if not empty:
         return found
+    lack = f"None of the files gives any {listing(empty)}."
+    if config.modalities or len(empty) == len(found.modalities):
+        raise ZooError(lack)
     kept = found.with_inputs([name for name in found.modalities if name not in empty])
-    return replace(kept, notes=[*kept.notes, f"None of the files gives any {listing(empty)}."])
+    return replace(kept, notes=[*kept.notes, lack])

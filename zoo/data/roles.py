@@ -12,6 +12,8 @@ from zoo.errors import unknown
 from zoo.options import Schema, validate
 
 ROLE_KEYS = ("columns", "ignore")
+_FIELDS = {"group": "groups", "id": "ids", "split": "split"}
+_ROLES = ("label", *_FIELDS)
 
 
 class _Roles(Schema):
@@ -33,18 +35,16 @@ def with_roles(dataset: Dataset, options: Mapping[str, Any], new: bool) -> Datas
         return [known[place] for place in places if place is not None]
 
     for role, asked in (roles.columns or {}).items():
-        if role not in ("label", "group", "id", "split") and not new:
-            raise unknown("role in data.columns:", role, ("label", "group", "id", "split"))
+        if role not in _ROLES and not new:
+            raise unknown("role in data.columns:", role, _ROLES)
         names = found(f"{role} column", asked, list(dataset.columns))
         fates |= dict.fromkeys(names, Entry("column", (), "role", role))
         if names and role == "label":
             dataset = replace(
                 dataset, label_sets=[dataset.label_set(names, None), *dataset.label_sets]
             )
-        elif names and role in ("group", "id", "split"):
-            field: dict[str, Any] = {
-                {"group": "groups", "id": "ids"}.get(role, role): dataset.columns[names[0]]
-            }
+        elif names and role in _FIELDS:
+            field: dict[str, Any] = {_FIELDS[role]: dataset.columns[names[0]]}
             dataset = replace(dataset, **field)
     ignored = found(
         "name in data.ignore:", roles.ignore or [], [*dataset.modalities, *dataset.metadata]

@@ -22,7 +22,13 @@ _SCALARS = {
 }
 
 
-class _Loader(yaml.SafeLoader):
+class _Checked(yaml.constructor.SafeConstructor):
+    def construct_document(self, node: yaml.Node) -> Any:
+        _check_tree(node)
+        return super().construct_document(node)
+
+
+class _Loader(_Checked, yaml.SafeLoader):
     depth = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
@@ -33,17 +39,9 @@ class _Loader(yaml.SafeLoader):
         self.depth -= 1
         return node
 
-    def construct_document(self, node: yaml.Node) -> Any:
-        _check_tree(node)
-        return super().construct_document(node)
 
-
-class _QuickLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+class _QuickLoader(_Checked, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     """Several times as fast, but it checks the depth only after parsing."""
-
-    def construct_document(self, node: yaml.Node) -> Any:
-        _check_tree(node)
-        return super().construct_document(node)
 
 
 class _Dumper(yaml.SafeDumper):
