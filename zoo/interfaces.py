@@ -88,6 +88,9 @@ class Step:
     epoch: int
     """Counted from 0."""
 
+    inputs: Streams
+    """What the encoders got: standardised features, or token ids."""
+
     encoded: Streams
     """What the encoders gave."""
 
@@ -98,6 +101,9 @@ class Step:
     """What the head gave."""
 
     pool: Callable[[Streams], dict[str, Tensor]]
+
+    head: "Head"
+    """The model's own, for a loss on other features than `fused`."""
 
     @cached_property
     def vectors(self) -> dict[str, Tensor]:
@@ -237,6 +243,10 @@ class Fusion(Part):
         """Update buffers in place before each epoch. `batches` lazily yields this fusion's
         inputs for a bounded sample of the training split, in evaluation mode."""
 
+    def calibrate(self, batches: Iterable[Streams], loss: Callable[[Tensor], Tensor]) -> None:
+        """Set a few buffers on the validation split, each time before it is scored. `batches`
+        lazily yields its inputs, and `loss` scores features [all their rows, out_width]."""
+
     def diagnostics(self, streams: Streams) -> dict[str, Tensor]:
         """Named quantities that explain each sample, [B] each, NaN where undefined."""
         return {}
@@ -316,6 +326,9 @@ class Setup(Wiring):
     modality_labels: Mapping[str, Tensor]
     """The same, for each modality that the data labels by itself, as in `sentiment_audio`."""
 
+    inputs: Mapping[str, tuple[str, int]]
+    """Each modality's kind, such as `sequence`, and its width."""
+
 
 class Method(Part):
     """A way of training that composes with any fusion. Built as `Method(setup, **options)`.
@@ -339,6 +352,11 @@ class Method(Part):
     def before_epoch(self, epoch: int, steps: Iterator[Step]) -> None:
         """`steps` lazily passes over the training rows once, in shuffled batches, in evaluation
         mode and without gradients for the model."""
+
+    def augment(self, inputs: Streams) -> Streams:
+        """A training batch as the encoders are about to get it → other values of the same
+        shapes, and lengths that are no greater."""
+        return inputs
 
     def after_backward(self) -> None:
         """The gradients of an update are whole, and not yet clipped."""

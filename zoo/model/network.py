@@ -75,14 +75,23 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(chain(self.parameters(), self.buffers())).device
 
-    def stages(self, streams: Streams, aligned_steps: int | None = None) -> tuple[Streams, Streams]:
-        """Raw values [B, T_m, D_m] each → the encoders' outputs, and the fusion's inputs"""
+    def standardised(self, streams: Streams) -> tuple[Streams, Tensor | None]:
+        """Raw values [B, T_m, D_m] each → the encoders' inputs, and any numbers of words"""
         streams, words = dict(streams), None
         if name := self.worded:
             values, lengths = streams[name]
             streams[name], words = Stream(values[:, :, :-2], lengths), values[:, :, -2:].long()
-        stages = zip(self.inputs, self.normalisers, self.encoders, strict=True)
-        encoded = {name: encoder(normalise(streams[name])) for name, normalise, encoder in stages}
+        pairs = zip(self.inputs, self.normalisers, strict=True)
+        return {name: normalise(streams[name]) for name, normalise in pairs}, words
+
+    def encoded(self, inputs: Streams) -> Streams:
+        """The encoders' inputs [B, T_m, D_m] each → their outputs"""
+        return {name: encoder(inputs[name]) for name, encoder in self.encoder_of.items()}
+
+    def stages(self, streams: Streams, aligned_steps: int | None = None) -> tuple[Streams, Streams]:
+        """Raw values [B, T_m, D_m] each → the encoders' outputs, and the fusion's inputs"""
+        inputs, words = self.standardised(streams)
+        encoded = self.encoded(inputs)
         return encoded, self.adapter(encoded, aligned_steps, words)
 
     def encode(self, streams: Streams, aligned_steps: int | None = None) -> Streams:

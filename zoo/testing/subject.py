@@ -188,9 +188,10 @@ class Subject:
     def _step(self, streams: Streams) -> tuple[Step, Tensor]:
         """A forward pass as training shows it, and a loss that reaches every output."""
         part, (name, first) = self.part, next(iter(streams.items()))
-        labels = self.labels(len(first.lengths))
+        labels, inputs = self.labels(len(first.lengths)), streams
         if isinstance(part, Head):
-            outputs = part(fused := first.values[:, 0])
+            head, fused = part, first.values[:, 0]
+            outputs = part(fused)
             require(part.loss(outputs, labels).dim() == 0, "the loss is not a scalar")
             loss = _total(part.terms(outputs, labels))
         else:
@@ -199,9 +200,10 @@ class Subject:
             loss = (values * torch.randn_like(values)).sum()
             if isinstance(output, Stream):
                 streams, output = {name: output}, pool(output, "mean")
-            fused = output
-            outputs = _default_head(fused.shape[1], self.target).requires_grad_(False)(fused)
-        return Step(labels, torch.arange(len(labels)), 0, streams, fused, outputs, _pooled), loss
+            fused, head = output, _default_head(output.shape[1], self.target).requires_grad_(False)
+            outputs = head(fused)
+        rows = torch.arange(len(labels))
+        return Step(labels, rows, 0, inputs, streams, fused, outputs, _pooled, head), loss
 
     def backward(self, streams: Streams) -> Tensor:
         """The gradients of one training step, which must be finite. Returns its loss."""

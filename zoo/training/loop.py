@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from zoo.errors import ZooError, unknown
-from zoo.interfaces import Method, Step
+from zoo.interfaces import Method, Step, Streams
 from zoo.io.arrays import Array
 from zoo.metrics import Scores
 from zoo.model.batching import Batcher
@@ -178,11 +178,30 @@ class Trainer:
             )
         return {"train_loss": loss} | ({"losses": terms} if terms else {})
 
+    def _calibrate(self) -> None:
+        model, (rows, labels), order = self.model, self.valid, []
+        known = model.target.learnable(labels)
+        rows, labels = rows[known][:REFIT_SAMPLES], labels[known][:REFIT_SAMPLES]
+
+        def batches() -> Iterator[Streams]:
+            for batch, streams in fusion_inputs(model, self.batcher, rows, self.inference_batch):
+                order.append(np.searchsorted(rows, batch))
+                yield streams
+
+        def loss(fused: Tensor) -> Tensor:
+            ordered = torch.from_numpy(labels[np.concatenate(order)]).to(fused.device)
+            return model.head.loss(model.head(fused), ordered)
+
+        with model.evaluating():
+            model.fusion.calibrate(batches(), loss)
+
     def _validate(self) -> Record:
         """Score the averaged weights, and keep them if they are the best so far."""
         model, head, (rows, labels) = self.model, self.model.head, self.valid
         self.world.share_buffers(model)
         with self.optimiser.averaged():
+            if "fusion" not in model.frozen:
+                self._calibrate()
             outputs = infer(model, self.batcher, rows, self.inference_batch, self.stepper.infer)
             if head.target.decision is not None:
                 predictions, monitor = predictions_of(head, outputs), self.settings.monitor

@@ -58,16 +58,21 @@ class Objective(nn.Module):
             if self.drop_rate and model.training
             else streams
         )
-        encoded, adapted = model.stages(streams, batch.aligned_steps)
-        fused = model.fusion(adapted)
+        inputs, words = model.standardised(streams)
+        for method in self.each_method if model.training else ():
+            inputs = method.augment(inputs)
+        encoded = model.encoded(inputs)
+        fused = model.fusion(model.adapter(encoded, batch.aligned_steps, words))
         return Step(
             labels=self.labels.index_select(0, numbers),
             rows=numbers,
             epoch=self.epoch,
+            inputs=inputs,
             encoded=encoded,
             fused=fused,
             outputs=model.head(fused),
             pool=model.adapter.pooled,
+            head=model.head,
         )
 
     def forward(self, batch: Batch, rows: Tensor) -> dict[str, Tensor]:

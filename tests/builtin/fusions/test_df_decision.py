@@ -60,7 +60,8 @@ def test_it_equals_one_sample_at_a_time(task):
     def pooled(given):
         return {name: pool(own, "mean") for name, own in given.items()}
 
-    step = Step(labels, torch.arange(3), 0, streams, found, model.head(found), pooled)
+    outputs = model.head(found)
+    step = Step(labels, torch.arange(3), 0, streams, streams, found, outputs, pooled, model.head)
     assert_close(fusion.losses(step), losses)
     found.sum().backward()
     assert all(weight.grad is None for weight in fusion.unimodal.parameters())
