@@ -213,6 +213,25 @@ models:
       model:
         fusion: concat
 
+  linear:
+    summary: Ridge or logistic regression on pooled features and word n-grams
+    config:
+      model:
+        fusion: linear
+        default_encoders: &as-they-are
+          {sequence: identity, vector: identity, raw_text: words, tokens: words}
+      train: &in-one-go {epochs: 1, methods: []}
+
+  forest:
+    summary: 300 extremely randomised trees on the same features
+    citation: >-
+      Geurts, Ernst and Wehenkel (2006). Extremely randomized trees. Machine Learning 63(1).
+    config:
+      model:
+        fusion: forest
+        default_encoders: *as-they-are
+      train: *in-one-go
+
   ef-lstm:
     summary: Early fusion in one LSTM
     citation: A baseline of Gkoumas et al. (2021).

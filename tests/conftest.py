@@ -97,7 +97,7 @@ def tiny_vision(tmp_path_factory):
 
 @pytest.fixture
 def small(request):
-    """Options that keep a component from downloading anything."""
+    """Options that keep a component from downloading anything, or from taking long."""
     models = {
         "hf": "tiny_bert",
         "hf-text": "tiny_bert",
@@ -105,4 +105,10 @@ def small(request):
         "transcript": "tiny_whisper",
         "hf-image": "tiny_vision",
     }
-    return lambda name: {"model": request.getfixturevalue(models[name])} if name in models else {}
+
+    def options(name):
+        if name in models:
+            return {"model": request.getfixturevalue(models[name])}
+        return {"trees": 10, "leaf": 1, "share": 0.5} if name == "forest" else {}
+
+    return options

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 from zoo.errors import ZooWarning
-from zoo.interfaces import Stream
+from zoo.interfaces import FittedFusion, Stream
 from zoo.plugins import Component, hookimpl
-from zoo.plugins.catalog import Catalog, Plugin
+from zoo.plugins.catalog import Catalog, Plugin, default_catalog
 
 ROOT = Path(__file__).parents[1]
 WIDTHS = {"text": 5, "audio": 3, "vision": 4}
@@ -83,6 +83,14 @@ def catalog_with(*components, package="test-package"):
         Plugin("test", package, "1"), lambda: SimpleNamespace(zoo_components=zoo_components)
     )
     return catalog
+
+
+def by_gradient(section):
+    """The names of the models or fusions that are trained step by step."""
+    catalog = default_catalog()
+    fusions = catalog.names("fusion")
+    fitted = [name for name in fusions if issubclass(catalog.load("fusion", name), FittedFusion)]
+    return [name for name in catalog.names(section) if name not in fitted]
 
 
 def python(*arguments, path=None, check=True):

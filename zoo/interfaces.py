@@ -17,17 +17,21 @@ from torch import Tensor, nn
 from zoo.io.arrays import Array
 from zoo.metrics import Scores, Task
 from zoo.options import Pooling
-from zoo.tasks import Target
+from zoo.tasks import Joint, Target
 
 __all__ = [
     "Compressed",
     "Curves",
     "Encoder",
+    "FittedFusion",
+    "Fitting",
     "Fusion",
     "Head",
+    "Labels",
     "Logger",
     "Method",
     "Part",
+    "Problem",
     "RunInfo",
     "Setup",
     "Step",
@@ -214,6 +218,11 @@ class Wiring:
     def widths(self) -> dict[str, int]:
         return {name: encoder.out_width for name, encoder in self.encoders.items()}
 
+    @property
+    def tasks(self) -> Sequence[Target]:
+        """The target, or each of a joint one's."""
+        return self.target.parts if isinstance(self.target, Joint) else [self.target]
+
 
 class Fusion(Part):
     """Built as `Fusion(widths, **options)`, where `widths` maps each modality to its width."""
@@ -261,6 +270,57 @@ class Fusion(Part):
     ) -> Compressed:
         """Approximate `source` on its training inputs, to within `error` or else at `ranks`."""
         raise NotImplementedError(f"{cls.__name__} compresses nothing")
+
+
+class Labels(NamedTuple):
+    """`known` [N] marks a split's rows that have a task's label, and `values` holds theirs: class
+    numbers [n], or else floats [n, K]. A validation class may lie beyond the target's."""
+
+    known: Array
+    values: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One task to fit."""
+
+    target: Target
+    train: Labels
+    valid: Labels
+
+    error: Callable[[Array], tuple[float, float]]
+    """Outputs [all validation rows, target.outputs] → the run's monitor, signed so that lower is
+    better, and the loss to break ties."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fitting:
+    """Each call of `train` or `valid` lazily yields the fusion's inputs for that whole split, in
+    the order of its labels. There is one problem for each of `Wiring.tasks`."""
+
+    train: Callable[[], Iterator[Streams]]
+    valid: Callable[[], Iterator[Streams]]
+    problems: Sequence[Problem]
+    seed: int
+
+
+class FittedFusion(Fusion):
+    """A fusion that is fitted in one go, in place of gradient descent. No other part is trained.
+
+    `forward` gives the model's outputs: each task's values or logits, side by side. Before `fit`
+    they need only be finite. All that it learns must be in its `state_dict`.
+    """
+
+    deterministic: ClassVar[bool] = False
+    """Whether the seed changes nothing, so that a comparison fits it only once."""
+
+    def connect(self, wiring: Wiring) -> None:
+        self.out_width = wiring.target.outputs
+
+    @abstractmethod
+    def fit(self, fitting: Fitting) -> Mapping[str, Any]:
+        """Called once, without gradients. Returns any settings that it has chosen, as plain
+        values, for the run's history."""
 
 
 class Head(Part):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import zoo
-from helpers import arrays, catalog_with
+from helpers import arrays, by_gradient, catalog_with
 from zoo import ZooError
 from zoo.model.experiment import prepare
 from zoo.model.feeding import make_batcher
@@ -16,6 +16,7 @@ from zoo.training.run import make_trainer
 from zoo_plugins.fusions.concat import Concat
 
 CATALOG = default_catalog()
+ENCODERS = [name for name in CATALOG.names("encoder") if name != "words"]
 LABELS = {
     "regression": np.linspace(-1, 1, 15),
     "classification": np.resize(["a", "b"], 15),
@@ -32,7 +33,8 @@ def data_for(encoder, task):
 
 
 @pytest.mark.parametrize(
-    ("encoder", "fusion", "head"), list(product(*map(CATALOG.names, ["encoder", "fusion", "head"])))
+    ("encoder", "fusion", "head"),
+    list(product(ENCODERS, by_gradient("fusion"), CATALOG.names("head"))),
 )
 def test_every_combination_trains_and_reloads(encoder, fusion, head, small):
     data = data_for(encoder, CATALOG.load("head", head).task)

@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import zoo
-from helpers import arrays, catalog_with
+from helpers import arrays, by_gradient, catalog_with
 from zoo.errors import ZooWarning
 from zoo.model.batching import bucket
 from zoo.model.experiment import prepare
@@ -135,7 +135,7 @@ def test_graphed_and_eager_training_agree(device, fusion, settings):
 
 
 # The decision form changes what it trains after some epochs, so it takes eager steps.
-CAPTURED = [name for name in default_catalog().names("model") if name != "df-decision"]
+CAPTURED = [name for name in by_gradient("model") if name != "df-decision"]
 
 
 @pytest.mark.parametrize("name", [name for name in CAPTURED if not name.endswith("-mosi")])

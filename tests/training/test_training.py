@@ -11,7 +11,7 @@ import torch
 from torch.testing import assert_close
 
 import zoo
-from helpers import arrays, catalog_with, read_csv, saved
+from helpers import arrays, by_gradient, catalog_with, read_csv, saved
 from zoo import ZooError
 from zoo.config import TrainConfig
 from zoo.model.experiment import prepare
@@ -83,7 +83,7 @@ def test_training_stops_early_and_keeps_the_best_epoch():
     assert zoo.evaluate(run.folder, data) == pytest.approx(run.metrics["test"])
 
 
-@pytest.mark.parametrize("name", default_catalog().names("model"))
+@pytest.mark.parametrize("name", by_gradient("model"))
 def test_every_weight_trains_also_with_a_last_batch_of_one(name):
     data = arrays(55)  # 33 training rows
     trainer = trainer_for(name, data, train__batch_size=32, train__weight_decay=0)

@@ -7,9 +7,10 @@ from typing import Any
 from zoo.config import Choice, Config
 from zoo.data.schema import DataSchema
 from zoo.errors import ZooError
-from zoo.interfaces import Encoder, Wiring
+from zoo.interfaces import Encoder, FittedFusion, Wiring
 from zoo.model.budget import Budget
 from zoo.model.composed import Model
+from zoo.model.direct import direct_head
 from zoo.model.parts import build_head, build_part, building, seeded
 from zoo.nn.precision import without_denormals
 from zoo.plugins import Kind
@@ -56,4 +57,5 @@ def assemble(
         with building("fusion", config.model.fusion["name"], catalog):
             fusion.connect(Wiring(encoders, target, new_head))
         head = build_head(config, fusion.out_width, target, catalog, assets.get("head"))
+        head = direct_head(head, target) if isinstance(fusion, FittedFusion) else head
         return Model(config, schema, encoders, fusion, head, catalog)

@@ -1,6 +1,8 @@
 """Checks for encoders, fusions and heads. Each takes a function that builds a new `Subject`."""
 
+import json
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -9,7 +11,8 @@ from safetensors.torch import load, save
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from zoo.interfaces import Encoder, Fusion, Head, Stream
+from zoo.interfaces import Encoder, FittedFusion, Fusion, Head, Stream
+from zoo.model.parts import seeded
 from zoo.testing.rehearsal import rehearse
 from zoo.testing.subject import TEXTS, Subject, require
 
@@ -204,6 +207,22 @@ def precomputing(build: Build) -> None:
     subject.backward({"text": fixed})
 
 
+def fitting(build: Build) -> None:
+    """A fit in one go learns, reports plain values, and is repeated by its seed, or by any seed if
+    it is `deterministic`."""
+    given, outputs = build().fitting(), []
+    for attempt in range(2):
+        fusion = build().part.eval()
+        assert isinstance(fusion, FittedFusion)
+        with torch.no_grad(), seeded(seed := attempt * fusion.deterministic):
+            json.dumps(dict(fusion.fit(replace(given, seed=seed))))
+            outputs.append(torch.cat([fusion(streams) for streams in given.valid()]))
+    require(torch.equal(*outputs), "a second fit gives other outputs")
+    (problem,) = given.problems
+    errors = [problem.error(own.numpy()) for own in (outputs[0], 0 * outputs[0])]
+    require(errors[0] < errors[1], "its outputs are no nearer to the labels than zero is")
+
+
 def trains(build: Build) -> None:
     """A model that has it trains on synthetic data, and predicts the same once saved and loaded."""
     subject = build()
@@ -226,5 +245,6 @@ CHECKS: list[tuple[Callable[[Build], None], tuple[type, ...]]] = [
     (head_outputs, (Head,)),
     (tokenising, (Encoder,)),
     (precomputing, (Encoder,)),
+    (fitting, (FittedFusion,)),
     (trains, _ALL),
 ]

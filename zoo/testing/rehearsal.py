@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from zoo.data import Dataset, LabelSet, Modality
 from zoo.errors import ZooWarning
-from zoo.interfaces import Encoder, Fusion, Streams
+from zoo.interfaces import Encoder, FittedFusion, Fusion, Streams
 from zoo.metrics import Task
 from zoo.model.checkpoint import load
 from zoo.nn import vectors
@@ -107,7 +108,8 @@ def train_and_reload(config: Mapping[str, Any], data: Dataset, catalog: Catalog,
 
 
 def rehearse(part: Any, options: Mapping[str, Any]) -> None:
-    """Train a model that has the part, once for each kind of input that it reads."""
+    """Train a model that has the part, once for each kind of input that it reads. A fusion that
+    is fitted in one go gives the outputs itself, and so meets each task."""
     choice = {"name": SUBJECT, **options}
     forms: tuple[str, ...] = ("sequence",)
     parts: dict[str, Any] = {"fusion": JOIN}
@@ -117,6 +119,6 @@ def rehearse(part: Any, options: Mapping[str, Any]) -> None:
     else:
         parts[kind] = choice
     config, catalog = {"model": parts, "train": SETTINGS}, catalog_with(kind, part)
-    for form in forms:
-        data = example_data(form, part.task if kind == "head" else "regression")
-        train_and_reload(config, data, catalog, f"{form} input")
+    tasks = [part.task if kind == "head" else "regression"]
+    for form, task in product(forms, Target.by_task if issubclass(part, FittedFusion) else tasks):
+        train_and_reload(config, example_data(form, task), catalog, f"{form} input, for {task}")

@@ -9,7 +9,20 @@ import torch
 from torch import Tensor, nn
 
 from zoo.config.layering import as_choice
-from zoo.interfaces import Encoder, Fusion, Head, Part, Step, Stream, Streams, Wiring
+from zoo.interfaces import (
+    Encoder,
+    FittedFusion,
+    Fitting,
+    Fusion,
+    Head,
+    Labels,
+    Part,
+    Problem,
+    Step,
+    Stream,
+    Streams,
+    Wiring,
+)
 from zoo.io.arrays import Array
 from zoo.model.parts import build_part
 from zoo.nn import pool
@@ -219,6 +232,22 @@ class Subject:
             require(finite, f"the gradient of {name} is not finite")
         return loss
 
+    def fitting(self, seed: int = 0) -> Fitting:
+        """A number to learn, to which every modality adds."""
+
+        def labels(batches: list[dict[str, Stream]]) -> Labels:
+            sums = [torch.cat(list(_pooled(own).values()), dim=1).sum(dim=1) for own in batches]
+            values = torch.cat(sums)[:, None].numpy()
+            return Labels(np.ones(len(values), bool), values)
+
+        def error(outputs: Array) -> tuple[float, float]:
+            require(outputs.shape == truth.values.shape, f"`error` is given {list(outputs.shape)}")
+            return (float(np.abs(outputs - truth.values).mean()),) * 2
+
+        train, valid = ([self.inputs() for _ in range(count)] for count in (12, 6))
+        problem = Problem(self.target, labels(train), truth := labels(valid), error)
+        return Fitting(train.__iter__, valid.__iter__, [problem], seed)
+
     def train(self, steps: int = 2) -> None:
         """Move away from the initial state, in which layers may be zero and buffers unset."""
         with torch.no_grad():
@@ -226,6 +255,9 @@ class Subject:
             _prepare_heads(self.part, self.labels(16))
             if isinstance(self.part, Fusion):
                 self.part.refit(self.inputs() for _ in range(4))
+            if isinstance(self.part, FittedFusion):
+                self.part.fit(self.fitting())
+                return
         for _ in range(steps):
             self.backward(self.inputs())
             for parameter in self.part.parameters():

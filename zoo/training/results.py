@@ -17,6 +17,7 @@ from zoo.model.experiment import Experiment
 from zoo.model.inference import infer, predictions_of, score_outputs
 from zoo.tasks.predictions import Predictions
 from zoo.training import folder as files
+from zoo.training.fitting import Fitter
 from zoo.training.folder import RunFolder
 from zoo.training.loop import Trainer
 
@@ -52,7 +53,7 @@ def conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> Non
         "training_rate": len(trainer.rows) / epoch_seconds,
         "training_seconds": sum(record["seconds"] for record in trainer.history),
         "processes": trainer.world.size,
-        "graphs": trainer.stepper.graph_count,
+        "graphs": 0 if isinstance(trainer, Fitter) else trainer.stepper.graph_count,
     }
     metrics = {"valid": trainer.best["valid"], "test": {}}
     if split == "test":
@@ -71,4 +72,5 @@ def conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> Non
         "epoch": trainer.best["epoch"],
         "decision": target.decision,
     }
+    selection |= {"chosen": trainer.best["chosen"]} if "chosen" in trainer.best else {}
     folder.finish(model, metrics, {"selection": selection, "cost": cost})

@@ -26,6 +26,7 @@ from zoo.model.feeding import make_batcher
 from zoo.model.fine_tuning import as_address
 from zoo.plugins.catalog import Catalog, default_catalog
 from zoo.training import folder as files
+from zoo.training.fitting import Fitter, check_settings, fitted_fusion
 from zoo.training.folder import RunFolder
 from zoo.training.loop import Record, Trainer
 from zoo.training.methods import build_methods
@@ -50,9 +51,13 @@ class Run:
 # Training needs gradients, even if the caller has switched them off.
 @torch.inference_mode(False)
 def make_trainer(experiment: Experiment, world: World = ALONE) -> Trainer:
+    if in_one_go := fitted_fusion(experiment.config, experiment.catalog):
+        check_settings(experiment)
     model = build(experiment).to(world.device(experiment.config.train.device))
     train, valid = ((experiment.rows[s], experiment.labels(s)) for s in ("train", "valid"))
     batcher = make_batcher(model, experiment.dataset, precompute=True)
+    if in_one_go:
+        return Fitter(model, batcher, train, valid, world)
     methods = build_methods(model, experiment.dataset, *train)
     return Trainer(model, batcher, train, valid, world, methods)
 
@@ -161,17 +166,18 @@ def execute(
 ) -> Job[Run]:
     """Carry a run through to its finished folder. Of several processes, only the leader writes."""
     world, model = trainer.world, trainer.model
-    tracking = Tracking(model.config, model.catalog)
+    tracking, in_steps = Tracking(model.config, model.catalog), not isinstance(trainer, Fitter)
 
     def after_epoch(trainer: Trainer) -> None:
         if world.leads:
-            run.save_state(trainer)
+            if in_steps:  # a fit in one go is resumed by doing it again
+                run.save_state(trainer)
             tracking.epoch(trainer.history[-1])
         if on_epoch:
             on_epoch(trainer)
 
     with (
-        closing(trainer.stepper),
+        closing(trainer.stepper) if in_steps else nullcontext(),
         closing(tracking),
         folder.locked() if world.leads else nullcontext(),
     ):

@@ -8,6 +8,7 @@ COMPONENTS: list[tuple[str, str, str]] = [
     ("cnn", "cnn:CNN", "Convolutions over time"),
     ("transformer", "transformer:Transformer", "Self-attention over time"),
     ("embedding", "embedding:Embedding", "Word vectors learned from raw text or token ids"),
+    ("words", "words:Words", "Words or tokens as they are, for a fusion that counts them"),
     ("hf", "hf:HuggingFace", "A pretrained Hugging Face text encoder, fine-tuned or frozen"),
     ("misa-lstm", "misa_lstm:MisaLSTM", "MISA's two bidirectional LSTMs"),
 ]

@@ -22,4 +22,6 @@ COMPONENTS: list[tuple[str, str, str]] = [
     ("gmu", "gmu:GMU", "Gated Multimodal Unit"),
     ("mutan", "mutan:MUTAN", "Tucker fusion with a core of low-rank slices"),
     ("mfb", "mfb:MFB", "Multimodal factorised bilinear pooling"),
+    ("linear", "classical.linear:Linear", "Ridge or logistic regression, fitted in one go"),
+    ("forest", "classical.forest:Forest", "Extremely randomised trees, fitted in one go"),
 ]

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from torch.testing import assert_close
 
 import zoo
-from helpers import arrays, python, saved
+from helpers import arrays, by_gradient, python, saved
 from zoo.errors import ZooWarning
 from zoo.model.experiment import prepare
 from zoo.plugins.catalog import Catalog, default_catalog
@@ -70,7 +70,7 @@ def test_it_changes_training_resumes_exactly_and_stays_out_of_the_saved_model(na
     np.testing.assert_array_equal(loaded.predict(data()).scores, run.model.predict(data()).scores)
 
 
-@pytest.mark.parametrize("fusion", default_catalog().names("fusion"))
+@pytest.mark.parametrize("fusion", by_gradient("fusion"))
 def test_all_of_them_train_with_every_fusion(fusion):
     trainer = trainer_for(fusion, METHODS, data(15))
     for _ in range(3):

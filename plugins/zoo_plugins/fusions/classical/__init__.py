@@ -1,0 +1,1 @@
+"""The baselines that scikit-learn fits. Torch alone holds and runs them."""
