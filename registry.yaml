@@ -4,6 +4,7 @@
 defaults:
   data: demo
   baseline: concat
+  simple_baselines: [linear, forest]
   model: concat
   extractors:
     image: hf-image

@@ -32,6 +32,13 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def without_forests(request, monkeypatch):
+    """A comparison has the simple baselines only in the tests that are marked for them."""
+    if not request.node.get_closest_marker("simple_baselines"):
+        monkeypatch.setattr("zoo.studies.baselines.simple_names", lambda catalog: [])
+
+
 @pytest.fixture
 def cli(capsys):
     """Run `zoo` in this process. Any exception but an exit fails the test, as a traceback would."""

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import zoo
-from helpers import arrays, catalog_with, read_csv, saved
+from helpers import arrays, by_gradient, catalog_with, read_csv, saved
 from zoo import ZooError
 from zoo.reports.tables import Table
 from zoo_plugins.fusions.df import DeepFusion
@@ -276,7 +276,7 @@ def test_every_value_in_every_registry_entrys_search_space_builds_a_model(data):
     from zoo.studies.study import Study
 
     study = Study(data, 1, None, None, None)
-    for name in study.catalog.names("model"):
+    for name in by_gradient("model"):
         for key, values in Search(study, name, name, {}, 3).space.items():
             for value in (values.low, values.high) if isinstance(values, Range) else values:
                 config = build(study.prepare(name, {key: value})).config.model_dump()

@@ -1,11 +1,18 @@
-"""The rows that show what each modality gives alone."""
+"""The rows that a comparison adds: each modality alone, and the simple baselines."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from zoo.config.layering import ModelSource, gather
+from zoo.interfaces import Head
 from zoo.model.experiment import Experiment
 from zoo.model.parts import build_part, seeded
+from zoo.plugins.catalog import Catalog
+from zoo.studies.results import Row
+from zoo.studies.study import Study
+from zoo.studies.verdict import simple_verdict
+from zoo.training.fitting import fitted_fusion, plain_head
 
 
 def _leaves_the_sequence_to_the_fusion(first: Experiment, name: str) -> bool:
@@ -51,3 +58,63 @@ def alone(
             if key.startswith("train.") and not key.startswith(("train.methods", "train.freeze"))
         },
     }
+
+
+def simple_names(catalog: Catalog) -> list[str]:
+    return list(catalog.default("simple_baselines"))
+
+
+def _alike(study: Study, name: str, first: Experiment) -> Experiment:
+    """The registry's model `name`, on the very rows of `first`, and selected as it is."""
+    model, train = first.config.model, first.config.train
+    kept = train.model_dump(include={"seed", "monitor", "decision", "device", "log"})
+    overrides = {
+        "data": first.config.data.model_dump(),
+        "model.head": model.head and plain_head(model.head, study.catalog),
+        "model.heads": {key: plain_head(own, study.catalog) for key, own in model.heads.items()},
+        "train": kept,
+    }
+    return replace(first, config=study.prepare(name, overrides).config)
+
+
+def simple_rows(study: Study, first: Row, models: Sequence[ModelSource]) -> list[Row]:
+    """Those that the user has not named among `models`."""
+    named = {study.catalog.spelling("model", model) for model in models if isinstance(model, str)}
+    return [
+        Row(name, "baseline", [_alike(study, name, own) for own in first.experiments], entry=name)
+        for name in simple_names(study.catalog)
+        if name not in named
+    ]
+
+
+def is_deterministic(row: Row) -> bool:
+    """Whether one fit stands for all of its seeds."""
+    first = row.experiments[0]
+    fusion = fitted_fusion(first.config, first.catalog)
+    return row.role != "constant" and bool(fusion and fusion.deterministic)
+
+
+def account_for_simple(results: dict[str, Any], rows: Sequence[Row]) -> None:
+    """Show a deterministic fit as the one run that it is, and give the simple baselines their
+    sentence in the verdict."""
+    metric, scores, simple = results["metric"], {}, []
+    for row, shown in zip(rows, results["rows"], strict=True):
+        if is_deterministic(row) and results["seeds"] > 1:
+            shown["runs"] = shown["runs"][: len(row.experiments)]
+            for spread in (*shown["test"].values(), *shown["valid"].values()):
+                spread.update(sd=None, seeds=spread["seeds"][:1])
+            results["notes"].append(f"{row.name} has no randomness, so it is fitted only once.")
+        if (mean := shown["test"].get(metric, {}).get("mean")) is not None:
+            scores[row.name] = Head.sign(metric) * mean
+        first = row.experiments[0]
+        if (
+            row.entry in simple_names(first.catalog)
+            and first.inputs == rows[0].experiments[0].inputs
+        ):
+            simple.append(row.name)
+            own_encoders = f"{row.name} has the encoder "
+            results["notes"] = [n for n in results["notes"] if not n.startswith(own_encoders)]
+    models = [row.name for row in rows if row.role == "model" and row.name not in simple]
+    findings = {shown["name"]: shown["finding"] for shown in results["rows"]}
+    if sentence := simple_verdict(findings, scores, simple, models):
+        results["verdict"] += f" {sentence}"

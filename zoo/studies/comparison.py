@@ -16,12 +16,13 @@ from zoo.io.files import PathLike
 from zoo.model.composition import as_overrides
 from zoo.model.experiment import Experiment
 from zoo.plugins.catalog import Catalog
-from zoo.studies.baselines import alone
+from zoo.studies.baselines import account_for_simple, alone, is_deterministic, simple_rows
 from zoo.studies.report import FILES, files_of
 from zoo.studies.results import Row, summarise
-from zoo.studies.search import Search, run_searches
+from zoo.studies.search import Search, default_space, run_searches
 from zoo.studies.study import MAX_RUNS, Progress, Study
 from zoo.studies.tuning import model_name
+from zoo.training.fitting import fitted_fusion
 
 Variant = tuple[str, str, ModelSource, dict[str, Any]]
 """A row's name and role, its model, and its overrides."""
@@ -53,7 +54,20 @@ def _variants(
 def _single_modalities(first: Experiment, variant: Variant) -> Iterator[Variant]:
     baseline, (_, _, model, overrides) = first.catalog.default("baseline"), variant
     for name in first.inputs if len(first.inputs) > 1 else ():
-        yield f"{name} alone", "baseline", baseline, alone(first, model, overrides, name)
+        if fitted_fusion(first.config, first.catalog):  # its encoders suit no other fusion
+            yield f"{name} alone", "baseline", model, overrides | {"data.modalities": [name]}
+        else:
+            yield f"{name} alone", "baseline", baseline, alone(first, model, overrides, name)
+
+
+def _searches(
+    study: Study, row: Row, variant: Variant, splits: Sequence[dict[str, Any]], trials: int
+) -> list[Search]:
+    """One for each fold, unless the model chooses its own settings."""
+    (_, _, model, own), first = variant, row.experiments[0]
+    if fitted_fusion(first.config, study.catalog) and not default_space(first, model, own):
+        return []
+    return [Search(study, row.name, model, own | split, trials) for split in splits if trials]
 
 
 def _check_sizes(
@@ -128,9 +142,10 @@ def compare(
             row.entry = entry_name(model, fusion, study.catalog)
             rows.append(row)
         searches = [
-            [Search(study, row.name, model, own | split, trials) for split in splits if trials]
-            for row, (_, _, model, own) in zip(rows, variants, strict=True)
+            _searches(study, row, variant, splits, trials)
+            for row, variant in zip(rows, variants, strict=True)
         ]
+        simple = simple_rows(study, rows[0], models) if baselines else []
         study.settle_in(output, "compare", first, FILES)
         run_searches(study, [search for of_row in searches for search in of_row])
         for row, of_row in zip(rows, searches, strict=True):
@@ -138,9 +153,12 @@ def compare(
                 row.experiments[fold] = (best and best.experiment) or row.experiments[fold]
                 row.tuned.append(best.values if best else {})
 
+        rows += simple
+        # Equal tasks share one folder, and so are carried out once.
+        offsets = [[0] * seeds if is_deterministic(row) else range(seeds) for row in rows]
         plan = [
-            [[study.task(e, seed) for e in row.experiments] for seed in range(seeds)]
-            for row in rows
+            [[study.task(e, seed) for e in row.experiments] for seed in own]
+            for row, own in zip(rows, offsets, strict=True)
         ]
         tasks = [
             (row.name, task)
@@ -153,5 +171,6 @@ def compare(
             row.runs = [[(task, next(outcomes)) for task in of_seed] for of_seed in by_seed]
         rows += [Row("constant", "constant", rows[0].experiments)] if baselines else []
         results = summarise(rows, study.folder)
+        account_for_simple(results, rows)
         study.publish(files_of(results, rows, study.catalog))
     return Comparison(study.folder, results, study.executed)

@@ -21,6 +21,7 @@ from zoo.model.experiment import Experiment
 from zoo.options import Schema, validate
 from zoo.studies.plans import Outcome, PlannedRun, PruningRule
 from zoo.studies.study import MAX_RUNS, Study
+from zoo.training.fitting import fitted_fusion
 
 SAMPLERS = ("tpe", "random", "grid")
 WAVE = 8
@@ -59,6 +60,17 @@ def parse_space(space: Mapping[str, Any]) -> dict[str, list[Any] | Range]:
     return parsed
 
 
+def default_space(
+    base: Experiment, model: ModelSource, overrides: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The registry's, less what the user has fixed. A fit in one go has only its entry's own."""
+    catalog = base.catalog
+    entry = entry_name(model, base.config.model.fusion["name"], catalog)
+    own = catalog.entry(entry).get("search", {}) if entry else {}
+    common = {} if fitted_fusion(base.config, catalog) else catalog.default("search")
+    return {key: values for key, values in (common | own).items() if key not in overrides}
+
+
 @dataclass(frozen=True)
 class Trial:
     number: int
@@ -90,12 +102,8 @@ class Search:
         self.model, self.overrides = model, overrides
         self.base, catalog = study.prepare(model, overrides), study.catalog
         config = self.base.config
-        if space is None:
-            entry = entry_name(model, config.model.fusion["name"], catalog)
-            own = catalog.entry(entry).get("search", {}) if entry else {}
-            space = {
-                k: v for k, v in (catalog.default("search") | own).items() if k not in overrides
-            }
+        if space is None and not (space := default_space(self.base, model, overrides)):
+            raise ZooError(f"{name} has no settings left to search. Give some with --space FILE.")
         self.space, self.monitor = parse_space(space), str(config.train.monitor)
         self.sign = min(
             catalog.load("head", h["name"]).sign(self.monitor) for h in config.model.head_choices

@@ -1,6 +1,6 @@
 """What a comparison has found, in words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from zoo.errors import listing
@@ -49,3 +49,30 @@ def verdict(findings: Mapping[str, Finding | None]) -> tuple[str | None, str]:
         return best, f"{best} is best on validation, and ahead of every other row on test."
     clauses = [text.format(listing(names[key])) for key, text in _CLAUSES.items() if key in names]
     return None, " ".join([f"No winner: {best} is best on validation.", *clauses])
+
+
+def simple_verdict(
+    findings: Mapping[str, Finding | None],
+    scores: Mapping[str, float],
+    simple: Sequence[str],
+    models: Sequence[str],
+) -> str | None:
+    """A sentence, if one of the `simple` baselines is as good as the best of the `models`.
+    `scores` are the finished rows' on test, where higher is better."""
+    best = next((name for name, found in findings.items() if found == "best on valid"), None)
+    tested = [name for name in scores if findings[name] != "not tested"]
+    simple, models = ([name for name in own if name in tested] for own in (simple, models))
+    if best is None or not models or any(findings[name] == "better" for name in models):
+        return None
+    if best in simple:
+        if all(findings[name] == "worse" for name in models):
+            return f"The simple baseline {best} beats every model here."
+        return f"The simple baseline {best} will do: no model here is shown to be better."
+    for name in sorted(simple, key=lambda name: -scores[name]):
+        if findings[name] == "better":
+            return f"The simple baseline {name} beats {best}."
+        if findings[name] == "within noise":
+            return f"The simple baseline {name} is as good as {best}, within noise."
+        if scores[name] >= scores[best]:
+            return f"The simple baseline {name} scores at least as well as {best} on test."
+    return None

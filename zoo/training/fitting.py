@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import torch
 
-from zoo.config import Config, TrainConfig
+from zoo.config import Choice, Config, TrainConfig
+from zoo.config.layering import as_choice, merge
 from zoo.errors import ZooError, listing, warn
 from zoo.interfaces import FittedFusion, Fitting, Head, Labels, Problem, Streams
 from zoo.io.arrays import Array
@@ -16,7 +17,7 @@ from zoo.model.composed import Model
 from zoo.model.experiment import Experiment
 from zoo.model.heads import Heads
 from zoo.model.inference import INFERENCE_BATCH, fusion_inputs, infer, predictions_of, score_outputs
-from zoo.model.parts import seeded
+from zoo.model.parts import fill_choice, seeded
 from zoo.model.weights import on_host
 from zoo.plugins.catalog import Catalog
 from zoo.training.loop import REFIT_SAMPLES, Labelled, Record, Trainer
@@ -28,6 +29,14 @@ def fitted_fusion(config: Config, catalog: Catalog) -> type[FittedFusion] | None
     """The class of a config's fusion, if that is fitted in one go."""
     fusion = catalog.load("fusion", config.model.fusion["name"])
     return fusion if isinstance(fusion, type) and issubclass(fusion, FittedFusion) else None
+
+
+def plain_head(choice: Choice, catalog: Catalog) -> Choice:
+    """A filled head, with its options back at their defaults."""
+    head = catalog.load("head", choice["name"])
+    required = {k: v for k, v in choice.items() if k not in (head.__init__.__kwdefaults__ or ())}
+    standard = as_choice(catalog.default("heads")[head.task])
+    return fill_choice("head", merge(standard, required), "model.head", catalog)
 
 
 def check_settings(experiment: Experiment) -> None:
@@ -43,8 +52,8 @@ def check_settings(experiment: Experiment) -> None:
     unused += ["train.epochs"] * (train.epochs not in (1, TrainConfig().epochs))
     unused += ["train.drop_modalities"] * bool(train.drop_modalities)
     for head in config.model.head_choices:
-        options = experiment.catalog.load("head", head["name"]).__init__.__kwdefaults__ or {}
-        unused += [f"the head's {key}" for key, value in options.items() if head[key] != value]
+        plain = plain_head(head, experiment.catalog)
+        unused += [f"the head's {key}" for key, value in head.items() if value != plain[key]]
     if unused:
         warn(f"{name} is fitted in one go, and so without {listing(dict.fromkeys(unused))}.")
 
