@@ -21,6 +21,43 @@ defaults:
   search:
     train.lr: {low: 5e-4, high: 1e-2, log: true}
     train.weight_decay: {low: 1e-4, high: 0.1, log: true}
+  auto:
+    folds: 5
+    small_validation: 1000  # with fewer validation rows, inner folds take their place
+    extraction_share: 0.6  # of the time that the first models leave
+    # What to fall back on if the default extractor does not fit, kind by kind in this order.
+    # Text has no default, so its first is here too.
+    extractors:
+      raw_text: [hf-text, {name: hf-text, model: sentence-transformers/all-MiniLM-L6-v2}]
+      sound: [{name: hf-sound, model: openai/whisper-tiny}, log-mel]
+      image: [{name: hf-image, model: microsoft/resnet-18}, pixels]
+      video: [pixels]
+    patience: 4  # refinements that gain nothing, before it ends early
+    most_refinements: 64
+  # The candidates of `zoo auto`, in order. A plugin adds its own under `portfolio/NAME`.
+  portfolio:
+    linear: {model: linear, stage: first, simple: true}
+    linear with words: {model: linear, stage: first, simple: true, text: raw, needs: [text]}
+    forest: {model: forest, stage: first, simple: true}
+    default network: {stage: first}
+    fine-tuned text: {text: raw, needs: [text], whole: true, min_seconds: 200}
+    small fine-tuned text:
+      settings:
+        model.default_encoders.raw_text: {name: hf, model: intfloat/e5-small-v2, lr: 1e-4}
+        train.epochs: 3
+      text: raw
+      needs: [text]
+      whole: true
+      min_seconds: 30
+    forest with words: {model: forest, simple: true, text: raw, needs: [text]}
+    lmf: {model: lmf, needs: [several]}
+    gmu: {model: gmu, needs: [several]}
+    word embeddings:
+      settings: {model.default_encoders.raw_text: embedding}
+      text: raw
+      needs: [text]
+    recurrent: {settings: {model.default_encoders.sequence: gru}, needs: [sequence]}
+    tfn: {model: tfn, needs: [several]}
 
 models:
   hoidp:

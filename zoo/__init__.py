@@ -16,23 +16,26 @@ if TYPE_CHECKING:
     from zoo.data.conversion import convert_data as convert_data
     from zoo.data.info import data_info as data_info
     from zoo.data.loading import load_data as load_data
-    from zoo.model.checkpoint import load as load
-    from zoo.model.checkpoint import save as save
     from zoo.model.composed import Model as Model
     from zoo.model.composition import compose as compose
+    from zoo.model.ensemble import Ensemble as Ensemble
     from zoo.model.evaluation import evaluate as evaluate
     from zoo.model.evaluation import predict as predict
+    from zoo.model.saved import load as load
+    from zoo.model.saved import save as save
     from zoo.plugins.catalog import Catalog as Catalog
     from zoo.plugins.catalog import add_plugin as add_plugin
     from zoo.plugins.catalog import installed as installed
     from zoo.plugins.reference import show as show
     from zoo.plugins.scaffold import new_plugin as new_plugin
+    from zoo.studies.auto.command import auto as auto
     from zoo.studies.comparison import compare as compare
     from zoo.studies.tuning import tune as tune
     from zoo.training.run import train as train
 
 _HOMES = {
     "Catalog": "plugins.catalog",
+    "Ensemble": "model.ensemble",
     "Model": "model.composed",
     "add_plugin": "plugins.catalog",
     "compose": "model.composition",
@@ -40,12 +43,13 @@ _HOMES = {
     "data_info": "data.info",
     "evaluate": "model.evaluation",
     "installed": "plugins.catalog",
-    "load": "model.checkpoint",
+    "load": "model.saved",
     "load_data": "data.loading",
     "new_plugin": "plugins.scaffold",
     "predict": "model.evaluation",
-    "save": "model.checkpoint",
+    "save": "model.saved",
     "show": "plugins.reference",
+    "auto": "studies.auto.command",
     "compare": "studies.comparison",
     "tune": "studies.tuning",
     "explain": "analysis.explanation",

@@ -17,7 +17,8 @@ from zoo.data.sources import DataSource
 from zoo.io.arrays import Array, to_csv
 from zoo.io.files import PathLike, claim, fresh, write_texts
 from zoo.model.composed import Model
-from zoo.model.evaluation import labelled_rows, open_model, scored_as
+from zoo.model.ensemble import Ensemble
+from zoo.model.evaluation import labelled_rows, open_predictor, scored_as
 from zoo.reports.tables import Table
 from zoo.training.folder import RUNS, files_read
 
@@ -39,19 +40,17 @@ class Explanation:
 
 def _attribute(probe: Probe, seed: int) -> Array:
     """[modalities, 2, N]: Shapley values of each sample's score, and of its prediction."""
-    head, full = probe.model.head, probe.given(probe.inputs)
+    full = probe.given(probe.names)
 
     def worth(names: Sequence[str]) -> Array:
         given = probe.given(names)
-        return np.stack(
-            [head.sign(probe.metric) * probe.scores(given), head.target.strength(given, full)]
-        )
+        return np.stack([probe.sign * probe.scores(given), probe.target.strength(given, full)])
 
-    return shapley.shapley(list(probe.inputs), worth, seed)
+    return shapley.shapley(probe.names, worth, seed)
 
 
 def _subsets(probe: Probe) -> list[dict[str, Any]]:
-    names = tuple(probe.inputs)
+    names = tuple(probe.names)
     chosen = (
         shapley.subsets(names)
         if len(names) <= shapley.MAX_EXACT
@@ -72,16 +71,19 @@ def _subsets(probe: Probe) -> list[dict[str, Any]]:
     ]
 
 
-def _diagnose(probe: Probe) -> dict[str, Array]:
+def _diagnose(probe: Probe, model: Model) -> tuple[dict[str, Array], Any]:
+    """The fusion's diagnostics of each sample, and its profile."""
     found: dict[str, Array] = defaultdict(lambda: np.full(len(probe.rows), np.nan))
-    for rows, streams in probe.fusion_inputs():
-        for name, values in probe.model.fusion.diagnostics(streams).items():
-            found[name][rows] = values.numpy(force=True)
-    return {name: values for name, values in found.items() if np.isfinite(values).any()}
+    with model.evaluating():
+        for rows, streams in probe.fusion_inputs():
+            for name, values in model.fusion.diagnostics(streams).items():
+                found[name][rows] = values.numpy(force=True)
+        profile = model.fusion.profile(streams for _, streams in probe.fusion_inputs())
+    return {name: values for name, values in found.items() if np.isfinite(values).any()}, profile
 
 
 def _extremes(probe: Probe, values: Array) -> dict[str, Any]:
-    dataset, target = probe.dataset, probe.model.head.target
+    dataset, target = probe.dataset, probe.target
     labels = target.shown(probe.labels)
     raw = next((m for m in dataset.modalities.values() if m.kind == "raw_text"), None)
 
@@ -109,7 +111,7 @@ def _extremes(probe: Probe, values: Array) -> dict[str, Any]:
 
 
 def explain(
-    saved: PathLike | Model,
+    saved: PathLike | Model | Ensemble,
     data: DataSource,
     *,
     split: str | None = None,
@@ -122,16 +124,12 @@ def explain(
     """Explain a model on the rows that `evaluate` would score, and write a folder of results."""
     for name in _FILES if output else ():
         claim(Path(output or "") / name, force, files_read(saved, data, overrides))
-    model = scored_as(open_model(saved, device), data, overrides)
+    model = scored_as(open_predictor(saved, device), data, overrides)
     dataset, rows, labels, split = labelled_rows(model, data, split, overrides)
-    probe, fusion = (
-        Probe(model, dataset.take(rows), labels, seed),
-        model.config.model.fusion["name"],
-    )
-    values = dict(zip(probe.inputs, _attribute(probe, seed), strict=True))
-    with model.evaluating():
-        diagnostics = _diagnose(probe)
-        profile = model.fusion.profile(streams for _, streams in probe.fusion_inputs())
+    probe = Probe(model, dataset.take(rows), labels, seed)
+    values = dict(zip(probe.names, _attribute(probe, seed), strict=True))
+    fusion = model.config.model.fusion["name"] if isinstance(model, Model) else "an ensemble"
+    diagnostics, profile = _diagnose(probe, model) if isinstance(model, Model) else ({}, {})
     exact = len(values) <= shapley.MAX_EXACT
     results = {
         "fusion": fusion,

@@ -1,7 +1,8 @@
 """A model and some labelled rows, to be run again and again on altered inputs."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from zoo.interfaces import Streams
 from zoo.io.arrays import Array
 from zoo.model.batching import Batcher
 from zoo.model.composed import Model
+from zoo.model.ensemble import Ensemble
 from zoo.model.feeding import tokenised
 from zoo.model.inference import fusion_inputs, infer, predictions_of
 
@@ -32,48 +34,77 @@ def keep_samples(modality: Modality, kept: Array) -> Modality:
     return keep_steps(modality, np.repeat(kept, modality.lengths))
 
 
+Change = Callable[[Model, str, Modality], Modality]
+"""Alters one of a model's inputs, which it is given by name and as the network is fed it."""
+
+
+class _Member:
+    def __init__(self, weight: float, model: Model, dataset: Dataset) -> None:
+        self.weight, self.model, self.inputs = weight, model, tokenised(model, dataset)
+        self.rows = np.arange(len(dataset))
+
+    def batcher(self, inputs: Mapping[str, Modality]) -> Batcher:
+        return Batcher(dict(inputs), self.model.adapter.anchor, self.model.device)
+
+    def _predict(self, inputs: Mapping[str, Modality]) -> Array:
+        return predictions_of(self.model.head, infer(self.model, self.batcher(inputs), self.rows))
+
+    @cached_property
+    def unchanged(self) -> Array:
+        return self._predict(self.inputs)
+
+    def predict(self, names: Collection[str], change: Change) -> Array:
+        changed = {n: change(self.model, n, m) for n, m in self.inputs.items() if n in names}
+        return self._predict(self.inputs | changed) if changed else self.unchanged
+
+
 class Probe:
-    def __init__(self, model: Model, dataset: Dataset, labels: Array, seed: int) -> None:
-        self.model, self.dataset, self.labels = model, dataset, labels
-        self.inputs, self.rows = tokenised(model, dataset), np.arange(len(dataset))
-        self.metric = model.target.main_metric
+    """A single model counts as an ensemble of one. `kinds` holds the kinds in which the members
+    are fed each modality."""
+
+    def __init__(self, model: Model | Ensemble, dataset: Dataset, labels: Array, seed: int) -> None:
+        self.target, self.dataset, self.labels = model.target, dataset, labels
+        shares = [(1.0, model, dataset)] if isinstance(model, Model) else model.shares_of(dataset)
+        self._members, self.rows = [_Member(*share) for share in shares], np.arange(len(dataset))
+        self.kinds = {
+            name: {own.inputs[name].kind for own in self._members if name in own.inputs}
+            for name in model.schema.inputs
+        }
+        self.names, self.metric = list(self.kinds), model.target.main_metric
+        self.sign = self._members[0].model.head.sign(self.metric)
         rng = np.random.default_rng(seed)
         self.orders = [rng.permutation(self.rows) for _ in range(SWAPS)]
         self._by_subset: dict[frozenset[str], Array] = {}
 
-    def _batcher(self, changes: Mapping[str, Modality]) -> Batcher:
-        return Batcher(self.inputs | dict(changes), self.model.adapter.anchor, self.model.device)
-
-    def predict(self, changes: Mapping[str, Modality]) -> Array:
-        """[N, K], with some modalities replaced."""
-        outputs = infer(self.model, self._batcher(changes), self.rows)
-        return predictions_of(self.model.head, outputs)
+    def predict(self, names: Collection[str], change: Change) -> Array:
+        """[N, K], with these modalities changed."""
+        return np.asarray(sum(own.weight * own.predict(names, change) for own in self._members))
 
     def alone(self, names: Collection[str]) -> Array:
         """[N, K], with all other modalities absent."""
-        nowhere = np.zeros(len(self.rows), dtype=bool)
-        return self.predict(
-            {n: keep_samples(m, nowhere) for n, m in self.inputs.items() if n not in names}
-        )
+        nowhere, others = np.zeros(len(self.rows), dtype=bool), set(self.names) - set(names)
+        return self.predict(others, lambda model, name, modality: keep_samples(modality, nowhere))
+
+    def _swapped(self, names: Collection[str], order: Array) -> Array:
+        return self.predict(names, lambda model, name, modality: modality.take(order))
 
     def given(self, names: Collection[str]) -> Array:
         """[N, K]: the expected prediction if only these modalities are known. The others come
         from random other samples, since making them absent can silence a product altogether."""
         if not names:
-            return np.tile(self.given(self.inputs).mean(axis=0), (len(self.rows), 1))
-        subset, others = frozenset(names), self.inputs.keys() - set(names)
+            return np.tile(self.given(self.names).mean(axis=0), (len(self.rows), 1))
+        subset, others = frozenset(names), set(self.names) - set(names)
         if subset not in self._by_subset:
-            draws = [
-                self.predict({name: self.inputs[name].take(order) for name in others})
-                for order in (self.orders if others else self.orders[:1])
-            ]
-            self._by_subset[subset] = np.mean(draws, axis=0)
+            orders = self.orders if others else self.orders[:1]
+            self._by_subset[subset] = np.mean([self._swapped(others, o) for o in orders], axis=0)
         return self._by_subset[subset]
 
     def scores(self, predictions: Array) -> Array:
         """[N], whose mean is `metric`."""
-        return self.model.target.by_sample(self.labels, predictions, self.metric)
+        return self.target.by_sample(self.labels, predictions, self.metric)
 
     def fusion_inputs(self) -> Iterator[tuple[Array, Streams]]:
-        """Each batch's rows, and what the fusion gets for them. Use it in `model.evaluating()`."""
-        return fusion_inputs(self.model, self._batcher({}), self.rows)
+        """Each batch's rows, and what a single model's fusion gets for them. Use it in
+        `model.evaluating()`."""
+        (only,) = self._members
+        return fusion_inputs(only.model, only.batcher(only.inputs), self.rows)

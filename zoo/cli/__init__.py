@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from zoo.cli import (
+    auto,
     compare,
     compose,
     compress,
@@ -36,6 +37,7 @@ app = typer.Typer(
 app.command("list", cls=Command)(listing.list_installed)
 app.command("show", cls=Command)(show.show)
 app.command("compose", cls=Command)(compose.compose)
+app.command("auto", cls=Command)(auto.auto)
 app.command("train", cls=Command)(train.train)
 app.command("evaluate", cls=Command)(evaluate.evaluate)
 app.command("predict", cls=Command)(predict.predict)

@@ -28,6 +28,10 @@ Outcome = Features | ZooError | None
 Remote = Callable[[Extraction, Sequence[Item], str], Iterator[Outcome]]
 """Extracts items on other machines, on a device, and answers in order."""
 
+Run = Callable[[Sequence[Item]], Iterator[Outcome]]
+Pace = Callable[[Run, Sequence[Item]], Iterator[Outcome]]
+"""Answers as the run would, but may give up with an error."""
+
 _REPORT_SECONDS, _WORTH_SAYING = 5, 10
 
 
@@ -85,11 +89,23 @@ def extracting_by(cluster: Remote | None) -> Iterator[None]:
         remote.reset(token)
 
 
+_pace: ContextVar[Pace] = ContextVar("pace", default=lambda run, items: run(items))
+
+
+@contextmanager
+def paced_by(pace: Pace) -> Iterator[None]:
+    token = _pace.set(pace)
+    try:
+        yield
+    finally:
+        _pace.reset(token)
+
+
 def fill_cache(
     name: str,
     cache: FeatureCache,
     items: Mapping[str, Item],
-    run: Callable[[Sequence[Item]], Iterator[Outcome]],
+    run: Run,
 ) -> dict[str, str]:
     """Extract those of `items`, by digest, that are not cached, and write each as it comes.
     Returns what is wrong with the unusable ones."""
@@ -98,7 +114,7 @@ def fill_cache(
     problems, started, reported = {}, 0.0, 0.0
     if len(missing) >= _WORTH_SAYING:
         log.info("Extracting %s from %s items", name, f"{len(missing):,}")
-    outcomes = run([items[digest] for digest in missing]) if missing else ()
+    outcomes = _pace.get()(run, [items[digest] for digest in missing]) if missing else ()
     for done, (digest, outcome) in enumerate(zip(missing, outcomes, strict=True), 1):
         if isinstance(outcome, ZooError):
             problems[digest] = str(outcome).rstrip(".")

@@ -43,7 +43,7 @@ def _hold_out(owners: Array, fraction: float, spare: int, rng: np.random.Generat
     return chosen[inverse]
 
 
-def _fold_numbers(owners: Array, folds: int, rng: np.random.Generator) -> Array:
+def fold_numbers(owners: Array, folds: int, rng: np.random.Generator) -> Array:
     """[N]: each unit, from the largest down, joins the fold that is smallest so far."""
     _, inverse, sizes = np.unique(owners, return_inverse=True, return_counts=True)
     if len(sizes) < max(3, folds):
@@ -80,7 +80,7 @@ def complete_split(dataset: Dataset, config: DataConfig) -> Array:
     if config.cv_folds:
         if config.cv_fold >= config.cv_folds:
             raise ZooError(f"data.cv_fold counts from 0, so it must be below {config.cv_folds}.")
-        numbers = _fold_numbers(owners[split != ""], config.cv_folds, rng)
+        numbers = fold_numbers(owners[split != ""], config.cv_folds, rng)
         split[split != ""] = np.where(numbers == config.cv_fold, "test", "train")
     elif dataset.split is None and config.test_fraction:
         split[_hold_out(owners, config.test_fraction, 2, rng)] = "test"

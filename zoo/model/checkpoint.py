@@ -29,13 +29,15 @@ from zoo.plugins.catalog import UNPACKAGED, Catalog, default_catalog
 
 KIND = "checkpoint"
 FILE_NAME = "model.safetensors"
+MEMBERS = "members"
+"""The fact that only the checkpoint of an ensemble has."""
 _EXTRAS = ("seen.", "split.", "assets")
 
 # A constructor may make scratch tensors, but nothing far beyond what the file holds.
 _SCRATCH_FACTOR, _SCRATCH_VALUES = 4, 1_000_000
 
 
-def _checksum(tensors: Mapping[str, torch.Tensor]) -> str:
+def checksum(tensors: Mapping[str, torch.Tensor]) -> str:
     digest, arrays = sha256(), as_arrays(tensors)
     for name in sorted(arrays):
         digest.update(np.ascontiguousarray(arrays[name]).data)
@@ -43,12 +45,12 @@ def _checksum(tensors: Mapping[str, torch.Tensor]) -> str:
 
 
 def weights_digest(model: Model) -> str:
-    return _checksum(on_host(model.state_dict()))
+    return checksum(on_host(model.state_dict()))
 
 
 def saved_digest(path: Path) -> str:
     """The `weights_digest` of the model in a file."""
-    return _checksum({k: v for k, v in read_tensors(path).items() if not k.startswith(_EXTRAS)})
+    return checksum({k: v for k, v in read_tensors(path).items() if not k.startswith(_EXTRAS)})
 
 
 def providers(model: Model) -> list[dict[str, str]]:
@@ -67,6 +69,30 @@ def config_text(config: Config) -> str:
     return dump_yaml(config.model_dump(mode="json", exclude={"model": {"default_encoders"}}))
 
 
+def contents(model: Model) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
+    """The tensors and the facts that `restore` needs, without the rows that it has seen."""
+    tensors = on_host(model.state_dict())
+    if assets := {place: a for place, part in model.named_parts.items() if (a := part.assets())}:
+        tensors["assets"] = torch.tensor(np.frombuffer(json.dumps(assets).encode(), np.uint8))
+    config = model.config.model_dump(mode="json")
+    # A shipped file tells no folder names, nor where it was tracked.
+    for section, key in (("data", "source"), ("train", "init")):
+        config[section][key] = config[section][key] and Path(config[section][key]).name
+    config["train"]["log"] = {}
+    return tensors, {
+        "config": config,
+        "modalities": {name: asdict(spec) for name, spec in model.inputs.items()},
+        "aligned": model.schema.aligned,
+        "readings": model.schema.readings,
+        "target": model.target.facts(),
+        "plugins": providers(model),
+    }
+
+
+def write(path: Path, tensors: dict[str, torch.Tensor], facts: Mapping[str, Any]) -> None:
+    write_tensors(path, KIND, tensors, {**facts, "sha256": checksum(tensors)})
+
+
 def save(model: Model, path: PathLike, *, force: bool = False) -> None:
     """Write a model as a `.safetensors` checkpoint, or only its filled config as `.yaml`."""
     path = claim(path, force, data_paths(model.config.data.model_dump()))
@@ -75,25 +101,8 @@ def save(model: Model, path: PathLike, *, force: bool = False) -> None:
         return
     if path.suffix.lower() != ".safetensors":
         raise ZooError(f"Cannot tell what to write to {path}. End it in .safetensors or .yaml.")
-    arrays = model.seen.arrays() if model.seen else {}
-    if assets := {place: a for place, part in model.named_parts.items() if (a := part.assets())}:
-        arrays["assets"] = np.frombuffer(json.dumps(assets).encode(), dtype=np.uint8)
-    tensors = on_host(model.state_dict()) | {k: torch.tensor(v) for k, v in arrays.items()}
-    config = model.config.model_dump(mode="json")
-    # A shipped file tells no folder names, nor where it was tracked.
-    for section, key in (("data", "source"), ("train", "init")):
-        config[section][key] = config[section][key] and Path(config[section][key]).name
-    config["train"]["log"] = {}
-    facts = {
-        "config": config,
-        "modalities": {name: asdict(spec) for name, spec in model.inputs.items()},
-        "aligned": model.schema.aligned,
-        "readings": model.schema.readings,
-        "target": model.target.facts(),
-        "plugins": providers(model),
-        "sha256": _checksum(tensors),
-    }
-    write_tensors(path, KIND, tensors, facts)
+    (tensors, facts), seen = contents(model), model.seen.arrays() if model.seen else {}
+    write(path, tensors | {name: torch.tensor(array) for name, array in seen.items()}, facts)
 
 
 def _download(address: str) -> Path:
@@ -140,43 +149,63 @@ def _require_plugins(path: Path, plugins: list[dict[str, Any]], catalog: Catalog
             )
 
 
-def load(saved: PathLike, *, catalog: Catalog | None = None) -> Model:
-    """Open a checkpoint, a run folder or `hf://owner/name`, on the CPU and in evaluation mode."""
-    path, catalog = locate(saved), catalog or default_catalog()
-    facts = container.read_facts(path, KIND)
-    with container.reading(path, KIND):
-        tensors = read_tensors(path)
-        if _checksum(tensors) != facts["sha256"]:
-            raise ValueError("the weights do not match their checksum")
-        _require_plugins(path, facts["plugins"], catalog)
-        stored = sum(tensor.numel() for tensor in tensors.values())
-        extras = [name for name in tensors if name.startswith(_EXTRAS)]
-        arrays = as_arrays({name: tensors.pop(name) for name in extras})
-        budget = Budget(
-            _SCRATCH_FACTOR * stored + _SCRATCH_VALUES,
-            lambda _: f"the config in {path} asks for far more than the {stored:,} values it holds",
+def checked_tensors(path: Path, facts: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    tensors = read_tensors(path)
+    if checksum(tensors) != facts["sha256"]:
+        raise ValueError("the weights do not match their checksum")
+    return tensors
+
+
+def restore(
+    path: Path, facts: Mapping[str, Any], tensors: dict[str, torch.Tensor], catalog: Catalog
+) -> Model:
+    """The model that a file's content describes. Call it within `container.reading`."""
+    _require_plugins(path, facts["plugins"], catalog)
+    stored = sum(tensor.numel() for tensor in tensors.values())
+    extras = [name for name in tensors if name.startswith(_EXTRAS)]
+    arrays = as_arrays({name: tensors.pop(name) for name in extras})
+    budget = Budget(
+        _SCRATCH_FACTOR * stored + _SCRATCH_VALUES,
+        lambda _: f"the config in {path} asks for far more than the {stored:,} values it holds",
+    )
+    first = facts["format_version"] == 1
+    schema = TypeAdapter(DataSchema).validate_python(
+        {
+            "inputs": facts["modalities"],
+            "aligned": facts["aligned"],
+            "readings": FORMAT_1 if first else facts["readings"],
+        }
+    )
+    target = saved_target(facts["target"], catalog)
+    assets = json.loads(arrays.pop("assets").tobytes()) if "assets" in arrays else {}
+    config = validate(Config, facts["config"])
+    try:
+        model = assemble(
+            as_in_format_1(config) if first else config, schema, target, catalog, budget, assets
         )
-        first = facts["format_version"] == 1
-        schema = TypeAdapter(DataSchema).validate_python(
-            {
-                "inputs": facts["modalities"],
-                "aligned": facts["aligned"],
-                "readings": FORMAT_1 if first else facts["readings"],
-            }
-        )
-        target = saved_target(facts["target"], catalog)
-        assets = json.loads(arrays.pop("assets").tobytes()) if "assets" in arrays else {}
-        config = validate(Config, facts["config"])
-        try:
-            model = assemble(
-                as_in_format_1(config) if first else config, schema, target, catalog, budget, assets
-            )
-            model.seen = read_seen(arrays, {name: s.width for name, s in schema.inputs.items()})
-            model.load_state_dict(tensors)
-        except (RuntimeError, MemoryError) as error:
-            raise ZooError(
-                f"The weights in {path} do not fit its config. It is damaged, or a plugin has "
-                f"changed since it was saved. {' '.join(str(error).split())[:400]}"
-            ) from error
-    model.origin = path.absolute()
+        model.seen = read_seen(arrays, {name: s.width for name, s in schema.inputs.items()})
+        model.load_state_dict(tensors)
+    except (RuntimeError, MemoryError) as error:
+        raise ZooError(
+            f"The weights in {path} do not fit its config. It is damaged, or a plugin has "
+            f"changed since it was saved. {' '.join(str(error).split())[:400]}"
+        ) from error
     return model.eval()
+
+
+def not_one_model(what: object) -> ZooError:
+    return ZooError(
+        f"{what} is an ensemble, and this needs a single model. The report of `zoo auto` names "
+        "each member's run folder: give one of those."
+    )
+
+
+def load(saved: PathLike, *, catalog: Catalog | None = None) -> Model:
+    """As `zoo.load`, for what needs a single model."""
+    path, catalog = locate(saved), catalog or default_catalog()
+    if MEMBERS in (facts := container.read_facts(path, KIND)):
+        raise not_one_model(path)
+    with container.reading(path, KIND):
+        model = restore(path, facts, checked_tensors(path, facts), catalog)
+    model.origin = path.absolute()
+    return model

@@ -15,12 +15,14 @@ from zoo.errors import ZooError, listing, unknown, warn
 from zoo.io.arrays import Array
 from zoo.io.files import PathLike
 from zoo.metrics import Scores
-from zoo.model.checkpoint import load
+from zoo.model import checkpoint
 from zoo.model.composed import Model
 from zoo.model.devices import choose_device
+from zoo.model.ensemble import Ensemble
 from zoo.model.inference import INFERENCE_BATCH
 from zoo.model.new_data import given_options, open_for, select_rows
 from zoo.model.predictor import Predictor
+from zoo.model.saved import load
 from zoo.model.targets import convention_for
 from zoo.options import validate
 from zoo.tasks import Classification, Joint, Target
@@ -30,10 +32,17 @@ from zoo.tasks.predictions import Predictions
 log = logging.getLogger("zoo")
 
 
-def open_model(saved: PathLike | Model, device: str | None) -> Model:
-    if isinstance(saved, Model):
+def open_predictor(saved: PathLike | Model | Ensemble, device: str | None) -> Model | Ensemble:
+    if isinstance(saved, Model | Ensemble):
         return saved.to(choose_device(device)) if device else saved
     return load(saved).to(choose_device(device or "auto"))
+
+
+def open_model(saved: PathLike | Model | Ensemble, device: str | None) -> Model:
+    """For what cannot be done with an ensemble."""
+    if isinstance(model := open_predictor(saved, device), Ensemble):
+        raise checkpoint.not_one_model(model.origin or "The model")
+    return model
 
 
 def _label_names(target: Target, dataset: Dataset, options: Mapping[str, Any]) -> list[str]:
@@ -75,9 +84,11 @@ def _labelled(
     return rows[labelled], labels
 
 
-def scored_as(model: Model, data: DataSource, overrides: Mapping[str, Any] | None) -> Model:
+def scored_as(
+    model: Model | Ensemble, data: DataSource, overrides: Mapping[str, Any] | None
+) -> Model | Ensemble:
     """The model, or a shallow copy that is scored by the `data.metrics` that the user has set."""
-    options, target = given_options(data, overrides), model.head.target
+    options, target = given_options(data, overrides), model.target
     if "metrics" not in options:
         return model
     metrics = validate(DataConfig, options, "data").metrics
@@ -86,8 +97,12 @@ def scored_as(model: Model, data: DataSource, overrides: Mapping[str, Any] | Non
         convention and (convention.task != target.task or target.offsets)
     ):
         raise ZooError(f"data.metrics is {metrics}, which cannot score this {target.task} model.")
+    target = replace(target, metrics=metrics, convention=convention)
+    if isinstance(model, Ensemble):
+        (rescored := copy(model)).target = target
+        return rescored
     other, head = copy(model), copy(model.head)
-    head.target = replace(target, metrics=metrics, convention=convention)
+    head.target = target
     other._modules = model._modules | {"head": head}
     return other
 
@@ -135,7 +150,7 @@ def _across_data_sets(
 
 
 def evaluate(
-    saved: PathLike | Model,
+    saved: PathLike | Model | Ensemble,
     data: DataSource,
     *,
     split: str | None = None,
@@ -144,7 +159,7 @@ def evaluate(
     overrides: Mapping[str, Any] | None = None,
 ) -> Scores:
     """Score a model on the test rows of `data`, or on all rows of new data without splits."""
-    model = scored_as(open_model(saved, device), data, overrides)
+    model = scored_as(open_predictor(saved, device), data, overrides)
     options = given_options(data, overrides)
     if not options.get("label_map") or not isinstance(model.target, Classification):
         dataset, rows, labels, _ = labelled_rows(model, data, split, overrides)
@@ -159,7 +174,7 @@ def evaluate(
 
 
 def predict(
-    saved: PathLike | Model,
+    saved: PathLike | Model | Ensemble,
     data: DataSource,
     *,
     split: str = "all",
@@ -168,5 +183,5 @@ def predict(
     overrides: Mapping[str, Any] | None = None,
 ) -> Predictions:
     """Predict the rows of `data`, which needs no labels."""
-    model = open_model(saved, device)
+    model = open_predictor(saved, device)
     return model.predict(data, split=split, batch_size=batch_size, overrides=overrides)

@@ -1,6 +1,7 @@
 """Opening data for a model that already exists, and checking that the two fit."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, Protocol
 
@@ -29,6 +30,7 @@ class Trained(Protocol):
     schema: DataSchema
     catalog: Catalog
     seen: Seen | DrawnSplit | None
+    other_forms: Sequence[DataSchema]
 
     @property
     def device_name(self) -> str: ...
@@ -59,23 +61,49 @@ def given_options(data: DataSource, overrides: Mapping[str, Any] | None) -> dict
     return keys | options
 
 
+def form_name(modality: str, number: int) -> str:
+    """Under which a data set holds a modality in its first form, or in one of the others."""
+    return f"{modality} (form {number + 1})" if number else modality
+
+
 def _with_features(
-    model: Trained, whole: Dataset, config: DataConfig, given: Mapping[str, Any]
+    schema: DataSchema,
+    whole: Dataset,
+    wanted: Sequence[str],
+    extractors: Extractors,
+    asked: Mapping[str, Any],
 ) -> Dataset:
     """Raw modalities go through the extractors of training."""
-    extractors, plan = Extractors(model.catalog, model.device_name), {}
-    for name, spec in model.schema.inputs.items():
+    plan = {}
+    for name, spec in schema.inputs.items():
         raw = whole.modalities.get(spec.extraction.source) if spec.extraction else None
-        wanted = name in (config.modalities or model.schema.inputs)
-        if (
-            spec.extraction
-            and wanted
-            and raw
-            and raw.kind == spec.extraction.kind
-            and not raw.extraction
-        ):
-            plan[name] = extractors.as_saved(name, spec.extraction, given.get("extractors", {}))
+        fits = spec.extraction and raw and raw.kind == spec.extraction.kind and not raw.extraction
+        if spec.extraction and fits and name in wanted:
+            plan[name] = extractors.as_saved(name, spec.extraction, asked)
     return extractors.apply(whole, plan)
+
+
+def as_inputs(
+    model: Trained,
+    whole: Dataset,
+    extractors: Extractors,
+    wanted: Sequence[str] | None = None,
+    asked: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """Data as it was read → in every form that the model reads. Modalities that are not `wanted`
+    are absent. `asked` is the user's `data.extractors`."""
+    wanted = wanted or list(model.schema.inputs)
+
+    def fitted(schema: DataSchema, names: Sequence[str]) -> Dataset:
+        return schema.fit(_with_features(schema, whole, names, extractors, asked or {}), names)
+
+    dataset, more = fitted(model.schema, wanted), {}
+    for number, schema in enumerate(model.other_forms, 1):
+        names = [name for name in schema.inputs if name in wanted]
+        found = fitted(schema, names).modalities if names else {}
+        for name, spec in schema.inputs.items():
+            more[form_name(name, number)] = found[name] if names else spec.absent(len(whole))
+    return replace(dataset, modalities={**dataset.modalities, **more}) if more else dataset
 
 
 def open_for(
@@ -88,7 +116,8 @@ def open_for(
     whole, _ = open_data(
         config, content, model.catalog, model.schema, not scoring, "reader" in given
     )
-    dataset = model.schema.fit(_with_features(model, whole, config, given), config.modalities)
+    extractors = Extractors(model.catalog, model.device_name)
+    dataset = as_inputs(model, whole, extractors, config.modalities, given.get("extractors"))
     ledger = accounts.full_ledger(dataset, config.targets or ())
     found = accounts.reading_warnings(dataset, ledger) + model.warnings_about(dataset)
     if len(empty := dataset.ids[sum(m.lengths for m in dataset.modalities.values()) == 0]):

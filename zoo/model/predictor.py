@@ -1,7 +1,7 @@
 """What `evaluate` and `predict` need of a trained model, whatever it is made of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zoo.config import Config
@@ -26,6 +26,8 @@ class Predictor(ABC):
     schema: DataSchema
     catalog: Catalog
     seen: Seen | DrawnSplit | None = None
+    other_forms: Sequence[DataSchema] = ()
+    """Further forms in which it reads some of the modalities of `schema`."""
 
     @property
     @abstractmethod

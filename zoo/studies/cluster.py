@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -20,7 +21,7 @@ from zoo.errors import ZooError, require_extra, warn
 from zoo.interfaces import RunInfo
 from zoo.plugins.catalog import default_catalog
 from zoo.studies import receipt
-from zoo.studies.executors import Answer, Datasets
+from zoo.studies.executors import Answer, Datasets, Executor
 from zoo.studies.jobs import perform
 from zoo.studies.notices import collected_warnings
 from zoo.studies.plans import PlannedRun
@@ -85,6 +86,23 @@ def _last_line(error: Exception) -> str:
     return str(error).strip().splitlines()[-1]
 
 
+class _Lane:
+    """One run at a time, which another thread can give up."""
+
+    def __init__(self, workers: "RayWorkers") -> None:
+        self.workers, self.given_up, self.in_use = workers, threading.Event(), threading.Lock()
+
+    def run(self, tasks: Sequence[PlannedRun], datasets: Datasets) -> Iterator[Answer]:
+        with self.in_use:
+            answers = list(self.workers.run(tasks, datasets, self.given_up))
+        return iter(answers)
+
+    def close(self) -> None:
+        self.given_up.set()
+        with self.in_use:
+            pass
+
+
 class RayWorkers:
     def __init__(self, address: str, device: str, count: int | None) -> None:
         if device.lower().startswith("cuda:"):
@@ -106,8 +124,18 @@ class RayWorkers:
         self.remote = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES)(_remote_run)
         self.extracting = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=RETRIES)(extract_chunk)
         self.shipped: dict[str, Any] = {}
+        self.resource = "GPU" if gpus else "CPU"
 
-    def run(self, tasks: Sequence[PlannedRun], datasets: Datasets) -> Iterator[Answer]:
+    def lanes(self) -> list[Executor]:
+        count = self.count or int(self.ray.cluster_resources().get(self.resource, 1))
+        return [_Lane(self) for _ in range(max(1, count))]
+
+    def run(
+        self,
+        tasks: Sequence[PlannedRun],
+        datasets: Datasets,
+        given_up: threading.Event | None = None,
+    ) -> Iterator[Answer]:
         for key in {task.data for task in tasks} - self.shipped.keys():
             self.shipped[key] = self.ray.put(datasets[key])
         waiting, pending = deque(tasks), dict[Any, PlannedRun]()
@@ -115,8 +143,14 @@ class RayWorkers:
             while waiting and len(pending) < (self.count or len(tasks)):
                 task = waiting.popleft()
                 pending[self.remote.remote(task, self.shipped[task.data])] = task
-            (ready,), _ = self.ray.wait(list(pending))
-            task = pending.pop(ready)
+            if given_up and given_up.is_set():
+                for reference, task in pending.items():
+                    self.ray.cancel(reference, force=True)
+                    yield task, "It was given up."
+                return
+            if not (ended := self.ray.wait(list(pending), timeout=0.2)[0]):
+                continue
+            task = pending.pop(ready := ended[0])
             try:
                 returned = self.ray.get(ready)
                 _receive(task, returned)

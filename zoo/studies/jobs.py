@@ -14,10 +14,12 @@ from zoo.model.devices import named_device
 from zoo.model.experiment import Experiment
 from zoo.plugins.catalog import Catalog
 from zoo.studies import receipt
+from zoo.studies.deadline import CUT_SHORT
 from zoo.studies.identity import code_hash
 from zoo.studies.plans import PRUNED, PlannedRun
 from zoo.training.folder import Busy, RunFolder
 from zoo.training.loop import Trainer
+from zoo.training.results import conclude
 from zoo.training.run import execute, make_trainer
 from zoo.training.turns import Job, interleave
 
@@ -28,27 +30,34 @@ class _Pruned(Exception):
     pass
 
 
+def _conclude_early(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> None:
+    with folder.locked():
+        epochs = len(trainer.history)
+        write_text(folder.path / CUT_SHORT, f"Its time was up after {epochs} epoch(s).\n")
+        trainer.load_best()
+        conclude(experiment, trainer, folder)
+
+
 def _train(task: PlannedRun, experiment: Experiment, may_start_again: bool) -> Job[None]:
     def prune(trainer: Trainer) -> None:
         if task.pruning and task.pruning.stops_at(trainer.history):
             write_json(task.folder / PRUNED, trainer.history)
             raise _Pruned
 
-    trainer = make_trainer(experiment)
+    trainer, folder = make_trainer(experiment), RunFolder(task.folder)
+    job = execute(
+        experiment, trainer, folder, True, on_epoch=prune, study=task.folder.parent.parent
+    )
     try:
-        yield from execute(
-            experiment,
-            trainer,
-            RunFolder(task.folder),
-            True,
-            on_epoch=prune,
-            study=task.folder.parent.parent,
-        )
+        if task.deadline is None:
+            yield from job
+        elif (yield from task.deadline.watch(job, trainer)):
+            _conclude_early(experiment, trainer, folder)
         return
     except ZooError as error:
         if isinstance(error, Busy) or trainer.busy_seconds or not may_start_again:
             raise
-    del trainer
+    del trainer, job
     receipt.set_aside(task.folder)  # what an interrupted run left cannot be resumed
     yield from _train(task, experiment, may_start_again=False)
 

@@ -14,6 +14,7 @@ from zoo.io.yamlio import dump_yaml, read_yaml
 from zoo.model.experiment import Experiment
 from zoo.plugins.prototypes import Prototype
 from zoo.studies import receipt
+from zoo.studies.deadline import Deadline
 from zoo.studies.identity import code_hash, run_name
 from zoo.tasks import Target
 from zoo.training import folder as files
@@ -70,6 +71,7 @@ class PlannedRun:
     folder: Path
     pruning: PruningRule | None = None
     prototypes: Sequence[Prototype] = ()
+    deadline: Deadline | None = None
 
     @classmethod
     def of(

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import torch
+
 from zoo.config.layering import ModelSource
 from zoo.data.extracting import Item, extracting_by
 from zoo.data.loading import OpenSources
@@ -18,7 +20,7 @@ from zoo.io.files import PathLike, data_paths
 from zoo.model.devices import choose_device, named_device
 from zoo.model.experiment import Experiment, prepare
 from zoo.plugins.catalog import Catalog, default_catalog
-from zoo.studies.executors import Answer, Executor, InProcess, LocalWorkers
+from zoo.studies.executors import Answer, Executor, InProcess, LocalWorkers, usable_cores
 from zoo.studies.folder import StudyFolder
 from zoo.studies.notices import each_warning_once
 from zoo.studies.plans import Outcome, PlannedRun, PruningRule
@@ -78,7 +80,13 @@ class Study:
     ) -> None:
         """Take `output` as the folder, or else one under `runs` named after `name` and the data.
         `results` names the files that will be published."""
-        name = safe_name(f"{name}-{Path(first.config.data.source or 'data').stem}")
+        self.settle_for(output, name, first.config.data.source, results)
+
+    def settle_for(
+        self, output: PathLike | None, name: str, source: str | None, results: Collection[str]
+    ) -> None:
+        """The same, before any experiment is prepared."""
+        name = safe_name(f"{name}-{Path(source or 'data').stem}")
         self.folder = Path(output).expanduser() if output else RUNS / name
         StudyFolder(self.folder, self.inputs).claim(results)
 
@@ -113,6 +121,21 @@ class Study:
             if (outcome := outcomes[task.folder]) and outcome.status == "done":
                 task.follow_the_data()
         return [outcomes[task.folder] or Outcome("failed") for _, task in tasks]
+
+    def lanes(self, device: str) -> list[Executor]:
+        """An executor for each run at a time, for a study that starts its runs one by one. The
+        caller closes them."""
+        portable = all(own.portable for own in self.catalog.prototypes.values())
+        executor = self._executor(device, portable)
+        if self.ray:
+            return cast("RayWorkers", executor).lanes()
+        if isinstance(executor, InProcess):
+            return [executor]
+        places = [named_device(device)]
+        if places[0].type == "cuda" and places[0].index is None:
+            places = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+        count = self.workers or (usable_cores() if places[0].type == "cpu" else len(places))
+        return [LocalWorkers(1, places[lane % len(places)]) for lane in range(count)]
 
     def _carry_out(self, tasks: Sequence[PlannedRun]) -> Iterator[Answer]:
         def place(task: PlannedRun) -> tuple[str, bool]:

@@ -1,0 +1,1 @@
+"""`zoo auto`: the best model that fits in a given time."""

@@ -1,0 +1,56 @@
+"""Ending a study's run when its time is up."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass
+
+from zoo.errors import ZooError
+from zoo.training.loop import Trainer
+from zoo.training.turns import Job
+
+CUT_SHORT = "cut-short.txt"
+"""The file that marks a run that its deadline has ended."""
+TOO_SLOW = "It does not fit in the time"
+
+# The pace is trusted after this many updates and seconds, and validation comes on top of it.
+_PACE_UPDATES, _PACE_SECONDS, _OVERHEAD = 3, 2.0, 1.2
+
+
+def now() -> float:
+    """The wall clock, which other processes and machines share."""
+    return time.time()
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """A run that is still training `at` this time keeps its best epoch. It gives up early if not
+    even one epoch will fit, or if it is of use only `whole` and will not. A `patient` one
+    completes its first epoch in any case."""
+
+    at: float
+    whole: bool = False
+    patient: bool = False
+
+    def watch(self, job: Job[object], trainer: Trainer) -> Job[bool]:
+        """Carry out a job that pauses after each of the trainer's updates. True if it was cut."""
+        first = 0.0
+        with closing(job):
+            for updates, _ in enumerate(job):
+                first = first if updates else now()
+                if not trainer.history:
+                    self._require_room(trainer, updates, now() - first)
+                elif now() > self.at and not trainer.finished:
+                    return True
+                yield
+        return False
+
+    def _require_room(self, trainer: Trainer, updates: int, seconds: float) -> None:
+        if self.patient:
+            return
+        if now() > self.at:
+            raise ZooError(f"{TOO_SLOW}: its first epoch did not end.")
+        if updates >= _PACE_UPDATES and seconds >= _PACE_SECONDS:
+            epochs, what = (trainer.settings.epochs, "a run") if self.whole else (1, "an epoch")
+            needed = _OVERHEAD * seconds / updates * trainer.steps_per_epoch * epochs
+            if now() - seconds + needed > self.at:
+                raise ZooError(f"{TOO_SLOW}: {what} would take about {needed:,.0f} s.")
