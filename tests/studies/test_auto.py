@@ -1,6 +1,7 @@
 """`zoo auto`, with a small portfolio and a clock that only training and extraction move."""
 
 import json
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +17,7 @@ from zoo.model.checkpoint import weights_digest
 from zoo.plugins.catalog import Catalog
 from zoo.studies import deadline
 from zoo.studies.auto.keeper import Keeper
+from zoo.studies.auto.lanes import Lanes
 from zoo.training.stepper import Stepper
 
 LINEAR = {"model": "linear", "stage": "first", "simple": True}
@@ -249,3 +251,23 @@ def test_extraction_falls_back_to_what_fits(registry, prices, words):
     assert "linear on table" in trials(found)
     model = zoo.load("out", catalog=catalog)
     assert zoo.evaluate(model, table)["mae"] == pytest.approx(found.metrics["test"]["mae"])
+
+
+def test_a_run_that_outlasts_the_time_is_given_up():
+    class Stuck:
+        def __init__(self):
+            self.ended = threading.Event()
+            self.close = self.ended.set
+
+        def run(self, tasks, datasets):
+            self.ended.wait(60)
+            yield tasks[0], "ended"
+
+    lanes = Lanes([Stuck(), Stuck()], {})
+    lanes.start("slow", None)
+    lanes.start("quick", None)
+    lanes.executors[0].close()
+    assert lanes.wait(None) == [("quick", "ended", None)]
+    assert (lanes.wait(until=CLOCK.now), lanes.busy) == ([], True)
+    lanes.close()
+    assert lanes.executors[1].ended.is_set()

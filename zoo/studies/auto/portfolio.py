@@ -36,7 +36,7 @@ class Policy(Schema):
     extraction_share: Rate
     extractors: dict[str, list[Named]]
     patience: Count
-    most_refinements: Annotated[int, Field(ge=0)]
+    most_refinements: Annotated[int, Field(ge=0, le=99)]
 
 
 def policy_of(catalog: Catalog) -> Policy:

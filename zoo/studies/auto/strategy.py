@@ -93,19 +93,23 @@ class Strategy:
         ready = features.view("raw")[0]
         if features.ladders:
             self._before_extraction()
-        for name in self.first:
+        names = features.view("raw")[0]
+        # Extracted features are wide, and a simple model tells well which of them are of use.
+        probe_first = features.chosen and names[1:]
+        for name in self.simple[:1] if probe_first else self.first:
             self._add(name, "first")
-        if len(features.view("raw")[0]) > 1:
-            self._subsets(ready)
+        for view in self._views(names, ready) if names[1:] else ():
+            for name in self.first:
+                self._add(name, "subsets", view)
         campaign.work(campaign.has_room)
         self._later()
         self._refine()
         campaign.work(lambda: False)
 
     def _before_extraction(self) -> None:
-        """Simple models on what needs none, so that there is a model whatever comes after."""
+        """The first models on what needs none, so that there is a model whatever comes after."""
         campaign, features = self.campaign, self.features
-        for name in self.simple:
+        for name in self.first:
             self._add(name, "first")
         now, left = deadline.now(), campaign.left
         campaign.work(lambda: False, now + _LAST_START * left)
@@ -121,9 +125,10 @@ class Strategy:
     def _gain(self, trial: Trial) -> float:
         return 1 - relative_loss(self.campaign.loss, trial.predictions)
 
-    def _subsets(self, ready: Sequence[str]) -> None:
-        """A simple model of each modality alone shows which to leave out."""
-        campaign, names = self.campaign, self.features.view("raw")[0]
+    def _views(self, names: Sequence[str], ready: Sequence[str]) -> list[Sequence[str]]:
+        """The sets of modalities to try, by a simple model of each alone: those that look useful,
+        all, those that were `ready` before extraction, and the best if it looks enough."""
+        campaign = self.campaign
         probes = {}
         for name in names if len(names) <= _MOST_PROBED else ():
             trials = (self._add(candidate, "subsets", [name]) for candidate in self.simple)
@@ -131,15 +136,13 @@ class Strategy:
                 probes[name] = trial
         campaign.work(lambda: all(trial.settled for trial in probes.values()))
         gains = {name: self._gain(trial) for name, trial in probes.items() if trial.done}
-        views = [ready] if ready else []
+        views = [names, ready]
         if gains and (top := max(gains.values())) > 0:
-            views.append([name for name in names if gains.get(name, top) >= _USELESS * top])
+            views.insert(0, [name for name in names if gains.get(name, top) >= _USELESS * top])
             simple = best_of(campaign.loss, [t for t in campaign.trials if t.recipe.simple])
             if simple and top >= _ENOUGH * self._gain(simple):
                 views.append([max(gains, key=gains.__getitem__)])
-        for view in sorted(views, key=len):
-            for candidate in self.first:
-                self._add(candidate, "subsets", view)
+        return list(filter(None, views))
 
     def _solved(self) -> bool:
         return self.campaign.mixture is not None and self.campaign.mixture.loss < _NEGLIGIBLE
