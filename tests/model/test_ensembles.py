@@ -12,6 +12,7 @@ import zoo
 from helpers import arrays, saved, write_table
 from zoo.errors import ZooError
 from zoo.model.ensemble import MAX_MEMBERS
+from zoo.model.sharpening import Sharpening
 
 WEIGHTS = [0.5, 0.3, 0.2]
 
@@ -68,10 +69,13 @@ def test_members_read_a_text_and_a_table_each_in_its_own_form(tiny_bert):
         composed(data, 1, **{"model.encoders.text": frozen, "data.test_fraction": 0.6}),
         composed(data, 2, **{"model.encoders.text": frozen}),
     ]
-    zoo.save(zoo.Ensemble(members, WEIGHTS, members[0].target), "e.safetensors")
+    bolder = [Sharpening(), Sharpening(), Sharpening(2, (0.5, 0.5))]
+    zoo.save(zoo.Ensemble(members, WEIGHTS, members[0].target, bolder), "e.safetensors")
     ensemble = zoo.load("e.safetensors")
     assert list(ensemble.other_forms[0].inputs) == list(ensemble.schema.inputs)
-    expected = sum(w * m.predict(data).scores for w, m in zip(WEIGHTS, members, strict=True))
+    each = np.stack([member.predict(data).scores for member in members])
+    each[2] = each[2] ** 2 / (each[2] ** 2).sum(axis=1, keepdims=True)
+    expected = np.tensordot(WEIGHTS, each, 1)
     np.testing.assert_allclose(ensemble.predict(data).scores, expected, atol=1e-5)
     shapes = [tuple(tensor.shape) for tensor in load_file("e.safetensors").values()]
     assert shapes.count((400, 16)) == 1  # the word embeddings of the shared network
@@ -101,6 +105,7 @@ def test_what_needs_one_model_refuses_an_ensemble(file):
         lambda facts: facts["members"][0].update(weight=-1),
         lambda facts: facts["members"][0]["tensors"].update(more="shared.0"),
         lambda facts: facts["members"][0]["tensors"].update(more="nowhere"),
+        lambda facts: facts["members"][0].update(sharpening={"power": 2}),
         lambda facts: facts["target"].update(names=["a", "b"]),
     ],
 )

@@ -5,8 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from zoo.model.sharpening import Sharpening
 from zoo.studies.auto.losses import Loss
-from zoo.studies.auto.selection import MOST_CANDIDATES, blend, choose_weights, greedy
+from zoo.studies.auto.selection import (
+    MOST_CANDIDATES,
+    best_sharpening,
+    blend,
+    choose_weights,
+    greedy,
+)
 from zoo.tasks import Target
 
 NUMBER = Target.of("regression", ("y",))
@@ -64,3 +71,19 @@ def test_the_loss_is_one_for_a_constant_and_zero_for_the_truth(task):
     assert not loss.by_row(loss.truth).any()
     scores = target.score(labels, loss.truth)
     assert (scores.get("mae", 0), scores.get("accuracy", 1)) == (0, 1)
+
+
+@pytest.mark.parametrize("task", ["classification", "multilabel"])
+def test_timid_probabilities_are_sharpened_and_honest_ones_are_not(task):
+    rng = np.random.default_rng(0)
+    honest = rng.dirichlet([0.2, 0.4, 0.9], 3000)
+    if task == "classification":
+        target = Target.of(task, ("y",), classes=tuple("abc"))
+        labels = (rng.random((3000, 1)) > honest.cumsum(axis=1)).sum(axis=1)
+    else:
+        target, labels = Target.of(task, tuple("abc")), 1.0 * (rng.random((3000, 3)) < honest)
+    loss = Loss.of(target, labels, "accuracy")
+    timid = Sharpening(1 / 3, tuple(loss.constant))(target, honest)
+    assert best_sharpening(loss, target, honest).power == 1
+    found = best_sharpening(loss, target, timid)
+    np.testing.assert_allclose(found(target, timid), honest, atol=1e-6)

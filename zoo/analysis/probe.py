@@ -39,8 +39,8 @@ Change = Callable[[Model, str, Modality], Modality]
 
 
 class _Member:
-    def __init__(self, weight: float, model: Model, dataset: Dataset) -> None:
-        self.weight, self.model, self.inputs = weight, model, tokenised(model, dataset)
+    def __init__(self, model: Model, dataset: Dataset) -> None:
+        self.model, self.inputs = model, tokenised(model, dataset)
         self.rows = np.arange(len(dataset))
 
     def batcher(self, inputs: Mapping[str, Modality]) -> Batcher:
@@ -64,8 +64,9 @@ class Probe:
 
     def __init__(self, model: Model | Ensemble, dataset: Dataset, labels: Array, seed: int) -> None:
         self.target, self.dataset, self.labels = model.target, dataset, labels
-        shares = [(1.0, model, dataset)] if isinstance(model, Model) else model.shares_of(dataset)
-        self._members, self.rows = [_Member(*share) for share in shares], np.arange(len(dataset))
+        self._ensemble = Ensemble([model], [1], model.target) if isinstance(model, Model) else model
+        self._members = [_Member(*view) for view in self._ensemble.views(dataset)]
+        self.rows = np.arange(len(dataset))
         self.kinds = {
             name: {own.inputs[name].kind for own in self._members if name in own.inputs}
             for name in model.schema.inputs
@@ -78,7 +79,7 @@ class Probe:
 
     def predict(self, names: Collection[str], change: Change) -> Array:
         """[N, K], with these modalities changed."""
-        return np.asarray(sum(own.weight * own.predict(names, change) for own in self._members))
+        return self._ensemble.combine(own.predict(names, change) for own in self._members)
 
     def alone(self, names: Collection[str]) -> Array:
         """[N, K], with all other modalities absent."""

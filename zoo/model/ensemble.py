@@ -1,7 +1,7 @@
 """A weighted mean of several models' predictions."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Self
@@ -17,6 +17,7 @@ from zoo.model.checkpoint import not_one_model
 from zoo.model.composed import Model
 from zoo.model.new_data import form_name
 from zoo.model.predictor import Predictor
+from zoo.model.sharpening import Sharpening
 from zoo.tasks import Target
 
 MAX_MEMBERS = 64
@@ -30,11 +31,17 @@ def _meaning(target: Target) -> object:
 class Ensemble(Predictor):
     """Its members may read different modalities, or one modality in different forms: a text raw
     and extracted, say. `schema` holds each modality's first form, and `other_forms` the rest.
-    `target` has the ensemble's own decision rule."""
+    `target` has the ensemble's own decision rule, and `sharpenings` one for each member."""
 
     origin: Path | None = None
 
-    def __init__(self, members: Sequence[Model], weights: Sequence[float], target: Target) -> None:
+    def __init__(
+        self,
+        members: Sequence[Model],
+        weights: Sequence[float],
+        target: Target,
+        sharpenings: Sequence[Sharpening] = (),
+    ) -> None:
         shares = np.array(weights, dtype=np.float64)
         if not 1 <= len(members) <= MAX_MEMBERS:
             raise ZooError(f"An ensemble has 1 to {MAX_MEMBERS} members, not {len(members):,}.")
@@ -42,6 +49,9 @@ class Ensemble(Predictor):
             raise ZooError("An ensemble needs one positive weight for each member.")
         if any(_meaning(member.target) != _meaning(target) for member in members):
             raise ZooError("The members of an ensemble must predict the same targets and classes.")
+        self.sharpenings = list(sharpenings) or [Sharpening()] * len(members)
+        if [own.suits(target) for own in self.sharpenings] != [True] * len(members):
+            raise ZooError("An ensemble needs one fitting sharpening for each member, or none.")
         self.members, self.weights, self._target = list(members), shares / shares.sum(), target
         forms: list[dict[str, Input]] = [{} for _ in members]
         known: dict[str, list[str]] = {}
@@ -80,25 +90,33 @@ class Ensemble(Predictor):
             member.to(device)
         return self
 
-    def shares_of(self, dataset: Dataset) -> Iterator[tuple[float, Model, Dataset]]:
-        """Each member's weight, the member, and the data in the forms that it reads."""
-        for weight, member, names in zip(self.weights, self.members, self._names, strict=True):
+    def views(self, dataset: Dataset) -> Iterator[tuple[Model, Dataset]]:
+        """Each member, and the data in the forms that it reads."""
+        for member, names in zip(self.members, self._names, strict=True):
             modalities = {name: dataset.modalities[form] for name, form in names.items()}
-            yield float(weight), member, replace(dataset, modalities=modalities)
+            yield member, replace(dataset, modalities=modalities)
+
+    def combine(self, predictions: Iterable[Array]) -> Array:
+        """Each member's [N, K] → [N, K]"""
+        total = sum(
+            weight * sharpen(self.target, own).astype(np.float64)
+            for weight, sharpen, own in zip(
+                self.weights, self.sharpenings, predictions, strict=True
+            )
+        )
+        return np.asarray(total, dtype=np.float32)
 
     def predict_rows(self, dataset: Dataset, rows: Array, batch_size: int) -> Array:
         # Only these rows are tokenised, since every member would do it for all.
-        shares = self.shares_of(dataset if len(rows) == len(dataset) else dataset.take(rows))
-        total = sum(
-            weight * member.predict_rows(own, np.arange(len(own)), batch_size).astype(np.float64)
-            for weight, member, own in shares
+        views = self.views(dataset if len(rows) == len(dataset) else dataset.take(rows))
+        return self.combine(
+            m.predict_rows(own, np.arange(len(own)), batch_size) for m, own in views
         )
-        return np.asarray(total, dtype=np.float32)
 
     def warnings_about(self, dataset: Dataset) -> list[str]:
         """From the first member that reads each modality, as the others' ranges differ little."""
         found, checked = list[str](), set[str]()
-        for _, member, own in self.shares_of(dataset):
+        for member, own in self.views(dataset):
             if unchecked := member.normaliser_of.keys() - checked:
                 found += member.warnings_about(own)
                 checked |= unchecked

@@ -1,10 +1,12 @@
 """`zoo.load` and `zoo.save`: a checkpoint holds one model, or a whole ensemble."""
 
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import TypeAdapter
 
 from zoo.data.seen import read_seen
 from zoo.errors import ZooError
@@ -14,6 +16,7 @@ from zoo.model import checkpoint
 from zoo.model.checkpoint import KIND, MEMBERS
 from zoo.model.composed import Model
 from zoo.model.ensemble import MAX_MEMBERS, Ensemble
+from zoo.model.sharpening import Sharpening
 from zoo.model.targets import saved_target
 from zoo.model.weights import as_arrays
 from zoo.plugins.catalog import Catalog, default_catalog
@@ -25,7 +28,9 @@ def _write_ensemble(ensemble: Ensemble, path: Path) -> None:
     stored = {name: torch.tensor(array) for name, array in seen.items()}
     places: dict[object, str] = {}
     members = []
-    for member, weight in zip(ensemble.members, ensemble.weights.tolist(), strict=True):
+    for member, weight, sharpening in zip(
+        ensemble.members, ensemble.weights.tolist(), ensemble.sharpenings, strict=True
+    ):
         tensors, facts = checkpoint.contents(member)
         names, repeats = {}, Counter[object]()
         for name, tensor in tensors.items():
@@ -33,7 +38,9 @@ def _write_ensemble(ensemble: Ensemble, path: Path) -> None:
             repeats[content] += 1  # so that no member unfolds to more than the file holds
             names[name] = places.setdefault((content, repeats[content]), f"shared.{len(places)}")
             stored[names[name]] = tensor
-        members.append(facts | {"weight": weight, "tensors": names})
+        members.append(
+            facts | {"weight": weight, "sharpening": asdict(sharpening), "tensors": names}
+        )
     checkpoint.write(path, stored, {MEMBERS: members, "target": ensemble.target.facts()})
 
 
@@ -49,8 +56,13 @@ def _read_ensemble(path: Path, facts: dict[str, Any], catalog: Catalog) -> Ensem
             own |= {"format_version": facts["format_version"]}
             members.append(checkpoint.restore(path, own, tensors, catalog))
         weights = [own["weight"] for own in facts[MEMBERS]]
+        sharpenings = TypeAdapter(list[Sharpening]).validate_python(
+            [own["sharpening"] for own in facts[MEMBERS]]
+        )
         try:
-            ensemble = Ensemble(members, weights, saved_target(facts["target"], catalog))
+            ensemble = Ensemble(
+                members, weights, saved_target(facts["target"], catalog), sharpenings
+            )
         except ZooError as error:
             raise ValueError(error) from error
         seen = as_arrays({name: t for name, t in stored.items() if name.startswith("seen.")})

@@ -12,8 +12,8 @@ CUT_SHORT = "cut-short.txt"
 """The file that marks a run that its deadline has ended."""
 TOO_SLOW = "It does not fit in the time"
 
-# The pace is trusted after this many updates and seconds, and validation comes on top of it.
-_PACE_UPDATES, _PACE_SECONDS, _OVERHEAD = 3, 2.0, 1.2
+# The pace is trusted once updates times seconds reach this. Validation comes on top of it.
+_EVIDENCE, _FEWEST_SECONDS, _OVERHEAD = 6, 2.0, 1.2
 
 
 def now() -> float:
@@ -49,7 +49,7 @@ class Deadline:
             return
         if now() > self.at:
             raise ZooError(f"{TOO_SLOW}: its first epoch did not end.")
-        if updates >= _PACE_UPDATES and seconds >= _PACE_SECONDS:
+        if updates * seconds >= _EVIDENCE and seconds >= _FEWEST_SECONDS:
             epochs, what = (trainer.settings.epochs, "a run") if self.whole else (1, "an epoch")
             needed = _OVERHEAD * seconds / updates * trainer.steps_per_epoch * epochs
             if now() - seconds + needed > self.at:

@@ -2,7 +2,6 @@
 
 import ast
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
@@ -18,14 +17,17 @@ from zoo.training import folder as files
 from zoo.training.methods import modality_label_columns
 
 
-def _imports(source: bytes, package: str | None) -> Iterator[str]:
-    """Every name that a module's import statements may stand for."""
+@cache
+def _imports(source: bytes, package: str | None) -> tuple[str, ...]:
+    """Every name that a module's import statements may stand for. Components share most modules."""
+    names: list[str] = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names += (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             home = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (home, *(f"{home}.{alias.name}" for alias in node.names))
+            names += (home, *(f"{home}.{alias.name}" for alias in node.names))
+    return tuple(names)
 
 
 @cache

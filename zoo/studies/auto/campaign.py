@@ -16,7 +16,6 @@ from zoo.studies import deadline
 from zoo.studies.auto.features import Pace
 from zoo.studies.auto.keeper import Keeper
 from zoo.studies.auto.lanes import Lanes
-from zoo.studies.auto.losses import Loss
 from zoo.studies.auto.mixture import Mixture, choose
 from zoo.studies.auto.portfolio import Stage
 from zoo.studies.auto.problem import Problem
@@ -49,7 +48,7 @@ class Campaign:
     ) -> None:
         self.study, self.problem, self.keeper, self.lanes = study, problem, keeper, lanes
         self.started, self.seconds = started, seconds
-        self.loss = Loss.of(problem.target, problem.labels, problem.metric)
+        self.loss = problem.loss
         self.trials: list[Trial] = []
         self.mixture: Mixture | None = None
         self._saved_loss, self._news = inf, False
@@ -104,8 +103,10 @@ class Campaign:
         """Whether it is far behind the mixture, and clearly so, in the folds that it has run."""
         if not (self.mixture and trial.done) or trial in self.mixture.weights:
             return False
-        rows = np.flatnonzero(trial.known & self.mixture.known)
-        if len(rows) < 2:
+        rows, merit = np.flatnonzero(known := trial.known & self.mixture.known), self.problem.merit
+        if len(rows) < 2 or merit(trial.predictions, known) >= merit(
+            self.mixture.predictions, known
+        ):
             return False
         both = np.stack([trial.predictions[rows], self.mixture.predictions[rows]])
         own, best = self.loss.take(rows).by_row(both)
@@ -145,7 +146,7 @@ class Campaign:
         if trial.settled:
             problem, said = self.problem, [trial.note] if trial.note else []
             if trial.done:
-                score = problem.scores(trial.predictions, trial.known)[problem.metric]
+                score = problem.scores(trial.plain, trial.known)[problem.metric]
                 said.insert(0, f"validation {problem.metric} {number(score, 4)}.")
             log.info(
                 "%4.0f s  %s: %s", deadline.now() - self.started, trial.recipe.name, " ".join(said)
@@ -178,7 +179,7 @@ class Campaign:
         fitting = [
             t for t in self.trials if t in members or t.scoring_seconds(self.problem) < spare
         ]
-        self.mixture, self._news = choose(self.problem, self.loss, fitting), False
+        self.mixture, self._news = choose(self.problem, fitting), False
 
     def _review(self) -> None:
         if self._news:

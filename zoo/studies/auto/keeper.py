@@ -80,7 +80,8 @@ class Keeper:
         members = list(self._loaded.values())
         model: Model | Ensemble = members[0]
         if members[1:]:
-            model = Ensemble(members, list(mixture.runs.values()), target)
+            weights, sharpenings = zip(*mixture.runs.values(), strict=True)
+            model = Ensemble(members, weights, target, sharpenings)
         else:
             members[0].head.target = target
         if (key := json.dumps(asdict(model.schema))) not in self._seen:
@@ -93,7 +94,7 @@ class Keeper:
         """Make it the folder's model. Any results of another model move to `earlier`."""
         started, path = deadline.now(), self.study.folder / checkpoint.FILE_NAME
         model = self._assemble(mixture)
-        made_of = [[run.name, round(weight, 9)] for run, weight in mixture.runs.items()]
+        made_of = [[run.name, round(w, 9), own.power] for run, (w, own) in mixture.runs.items()]
         name = sha256(json.dumps([made_of, model.target.decision]).encode()).hexdigest()[:16]
         if name != self.journal.saved or not path.exists():
             self.folder.retire(checkpoint.FILE_NAME)

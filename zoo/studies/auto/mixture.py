@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from zoo.io.arrays import Array
+from zoo.model.sharpening import Sharpening
 from zoo.studies.auto.losses import Loss
 from zoo.studies.auto.problem import Problem
 from zoo.studies.auto.selection import blend, choose_weights, relative_loss
@@ -17,24 +18,25 @@ _ENOUGH_ROWS, _RESAMPLES, _MOST_RESAMPLED_VALUES = 100, 40, 20_000
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """`runs` holds each member's folder and weight. `predictions` [P, K] are held-out ones, which
-    stand for the whole mixture where `known` [P]."""
+    """`runs` holds each member's folder, weight and sharpening. `predictions` [P, K] are
+    held-out ones, which stand for the whole mixture where `known` [P]."""
 
     weights: dict[Trial, float]
-    runs: dict[Path, float]
+    runs: dict[Path, tuple[float, Sharpening]]
     predictions: Array
     known: Array
     loss: float
 
     @classmethod
     def of(cls, loss: Loss, weights: dict[Trial, float]) -> "Mixture":
-        stacked = np.stack([trial.predictions for trial in weights])
-        predictions, known = blend(loss, stacked, np.array(list(weights.values())))
         runs = {
-            trial.tasks[fold].folder: weight / len(trial.done)
+            trial.tasks[fold].folder: (weight / len(trial.done), trial.sharpening)
             for trial, weight in weights.items()
             for fold in sorted(trial.done)
         }
+        # One run alone stays a plain model, which can be exported.
+        stacked = np.stack([t.predictions if len(runs) > 1 else t.plain for t in weights])
+        predictions, known = blend(loss, stacked, np.array(list(weights.values())))
         return cls(weights, runs, predictions, known, float(loss.by_row(predictions).mean()))
 
 
@@ -77,18 +79,15 @@ def best_of(loss: Loss, trials: Sequence[Trial]) -> Trial | None:
     return min(judged(trials), key=lambda t: relative_loss(loss, t.predictions), default=None)
 
 
-def choose(problem: Problem, loss: Loss, trials: Sequence[Trial]) -> Mixture | None:
+def choose(problem: Problem, trials: Sequence[Trial]) -> Mixture | None:
     """The best mixture by the smooth loss, unless one trial alone clearly has a better metric."""
     if not (trials := judged(trials)):
         return None
+    loss = problem.loss
     weights = choose_weights(loss, np.stack([trial.predictions for trial in trials]))
     mixture = Mixture.of(loss, {t: float(w) for t, w in zip(trials, weights, strict=True) if w})
-
-    def merit(trial: Trial) -> float:
-        value = problem.target.score(problem.labels, trial.predictions).get(problem.metric)
-        return -np.inf if value is None else problem.sign * value
-
     if whole := [trial for trial in trials if trial.known.all()]:
-        single = Mixture.of(loss, {max(whole, key=merit): 1.0})
+        best = max(whole, key=lambda trial: problem.merit(trial.predictions, trial.known))
+        single = Mixture.of(loss, {best: 1.0})
         return single if lead(problem, single, mixture) > 2 else mixture
     return mixture

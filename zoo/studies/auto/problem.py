@@ -19,6 +19,7 @@ from zoo.io.arrays import Array
 from zoo.metrics import Scores
 from zoo.model.experiment import Experiment
 from zoo.model.targets import find_target, selected
+from zoo.studies.auto.losses import Loss
 from zoo.studies.auto.portfolio import Policy
 from zoo.studies.study import Study
 from zoo.tasks import Target
@@ -61,6 +62,10 @@ class Problem:
         return self.encoded(self.rows)
 
     @cached_property
+    def loss(self) -> Loss:
+        return Loss.of(self.target, self.labels, self.metric)
+
+    @cached_property
     def groups(self) -> Array:
         """[P] numbers of the units that belong together."""
         return np.asarray(units(self.dataset)[self.rows])
@@ -94,6 +99,11 @@ class Problem:
     def scores(self, predictions: Array, known: Array) -> Scores:
         scores = self.deciding(predictions, known).score(self.labels[known], predictions[known])
         return scores | {"samples": int(known.sum())}
+
+    def merit(self, predictions: Array, known: Array) -> float:
+        """The metric, signed so that higher is better."""
+        value = self.scores(predictions, known)[self.metric]
+        return -np.inf if value is None else self.sign * value
 
     @property
     def sign(self) -> int:

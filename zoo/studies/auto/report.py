@@ -40,7 +40,7 @@ def _trial_facts(campaign: Campaign, trial: Trial, weight: float) -> dict[str, A
     return {
         "name": recipe.name,
         "status": status,
-        "valid": problem.scores(trial.predictions, trial.known)[problem.metric] if folds else None,
+        "valid": problem.scores(trial.plain, trial.known)[problem.metric] if folds else None,
         "weight": weight,
         "seconds": float(sum(trial.seconds.values())),
         "note": trial.note or cut,

@@ -7,11 +7,14 @@ is then predicted by the weighted mean of those that have it.
 import numpy as np
 
 from zoo.io.arrays import Array
+from zoo.model.sharpening import Sharpening
 from zoo.studies.auto.losses import Loss
+from zoo.tasks import Target
 
 MOST_CANDIDATES = 8
 _BAGS, _STEPS, _SHORTLIST, _LEAST_WEIGHT = 10, 12, 20, 0.05
 _BAG_VALUES, _FEWEST_BAG_ROWS = 10_000, 100
+_POWERS = (0.5, 0.7, 1.4, 2.0, 3.0, 4.0)
 _TRACE = 1e-9
 """The weight of the constant, which so decides only the rows that no chosen candidate has."""
 
@@ -31,6 +34,20 @@ def relative_loss(loss: Loss, predictions: Array) -> float:
     known = np.flatnonzero(~np.isnan(predictions[:, 0]))
     own = loss.take(known)
     return float(own.by_row(predictions[known]).mean() / (own.by_row(own.constant).mean() or 1))
+
+
+def best_sharpening(loss: Loss, target: Target, predictions: Array) -> Sharpening:
+    """For [N, K], where it is known. It is left as it is unless that clearly costs."""
+    rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
+    rows = rows[:: max(1, len(rows) // max(_FEWEST_BAG_ROWS, _BAG_VALUES // target.outputs))]
+    own, centre = loss.take(rows), tuple(loss.constant.tolist())
+    plain = own.by_row(predictions[rows])
+
+    def sure_gain(option: Sharpening) -> float:
+        gains = plain - own.by_row(option(target, predictions[rows]))
+        return float(gains.mean() - gains.std() / np.sqrt(len(rows)))
+
+    return max([Sharpening(), *(Sharpening(power, centre) for power in _POWERS)], key=sure_gain)
 
 
 def greedy(loss: Loss, predictions: Array, steps: int = _STEPS) -> Array:

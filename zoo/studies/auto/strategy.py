@@ -182,9 +182,7 @@ class Strategy:
         recent = [trial for trial in refinements if trial.settled][-patience:]
         if len(recent) < patience or not campaign.mixture:
             return False
-        before = choose(
-            campaign.problem, campaign.loss, [t for t in campaign.trials if t not in recent]
-        )
+        before = choose(campaign.problem, [t for t in campaign.trials if t not in recent])
         gain = before.loss - campaign.mixture.loss if before else 1
         return gain < max(_NEGLIGIBLE, _WORTHWHILE * campaign.mixture.loss)
 

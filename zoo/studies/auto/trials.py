@@ -9,9 +9,11 @@ import numpy as np
 from zoo.config import Choice
 from zoo.config.layering import merge
 from zoo.io.arrays import Array
+from zoo.model.sharpening import Sharpening
 from zoo.options import Schema
 from zoo.studies.auto.portfolio import Stage
 from zoo.studies.auto.problem import Problem, as_layer
+from zoo.studies.auto.selection import best_sharpening
 from zoo.studies.deadline import CUT_SHORT
 from zoo.studies.plans import Outcome, PlannedRun
 from zoo.studies.study import Study
@@ -41,8 +43,9 @@ class Recipe(Schema):
 
 @dataclass(eq=False)
 class Trial:
-    """`predictions` [P, K] are for the problem's rows, and NaN in the folds that have not run.
-    `note` says why it was stopped, if it was. `expected` are the seconds that a run should take."""
+    """`plain` [P, K] holds its runs' predictions for the problem's rows, and NaN in the folds that
+    have not run. `predictions` are the same after its `sharpening`. `note` says why it was stopped,
+    if it was, and `expected` how many seconds a run should take."""
 
     recipe: Recipe
     expected: float | None = None
@@ -52,6 +55,8 @@ class Trial:
     done: dict[int, Outcome] = field(default_factory=dict)
     seconds: dict[int, float] = field(default_factory=dict)
     predictions: Array = field(default_factory=lambda: np.empty((0, 1)))
+    plain: Array = field(default_factory=lambda: np.empty((0, 1)))
+    sharpening: Sharpening = field(default_factory=Sharpening)
     note: str = ""
     failed: bool = False
 
@@ -61,7 +66,7 @@ class Trial:
 
     @property
     def known(self) -> Array:
-        return np.asarray(~np.isnan(self.predictions[:, 0]))
+        return np.asarray(~np.isnan(self.plain[:, 0]))
 
     @property
     def cut_short(self) -> bool:
@@ -72,10 +77,10 @@ class Trial:
         recipe = self.recipe
         view = {"data": {"modalities": recipe.modalities, "extractors": recipe.extractors}}
         overrides = merge(merge(as_layer(recipe.settings), problem.asked), view)
-        experiment = study.prepare(
-            recipe.model, overrides | {"data.reader": problem.config.data.reader}
-        )
-        self.predictions = np.full((len(problem.rows), problem.target.outputs), np.nan)
+        if reader := problem.asked.get("data", {}).get("reader"):
+            overrides["data.reader"] = reader  # only so is it insisted on
+        experiment = study.prepare(recipe.model, overrides)
+        self.plain = np.full((len(problem.rows), problem.target.outputs), np.nan)
         self.waiting = list(range(problem.fold_count))
         for fold in list(self.waiting):
             blind = replace(experiment, split=problem.blind_split(experiment.dataset, fold))
@@ -88,9 +93,9 @@ class Trial:
         self, problem: Problem, fold: int, outcome: Outcome, seconds: float | None = None
     ) -> None:
         task, trained = self.tasks[fold], outcome.provenance["cost"]["training_seconds"]
-        self.predictions[problem.folds == fold] = read_scores(
-            task.folder / PREDICTIONS, task.target
-        )
+        self.plain[problem.folds == fold] = read_scores(task.folder / PREDICTIONS, task.target)
+        self.sharpening = best_sharpening(problem.loss, problem.target, self.plain)
+        self.predictions = self.sharpening(problem.target, self.plain)
         self.done[fold], self.seconds[fold] = outcome, trained if seconds is None else seconds
         self.expected = min(self.seconds.values())
 
