@@ -16,7 +16,10 @@ def by_name(comparison):
     return {row["name"]: row for row in comparison.results["rows"]}
 
 
-def test_they_get_the_first_models_rows_and_target_and_are_named_when_they_win(recwarn):
+def test_they_get_the_first_models_rows_and_target_and_are_named_when_they_win(
+    recwarn, monkeypatch
+):
+    monkeypatch.setattr("zoo_plugins.fusions.classical.forest.MAX_BYTES", 1)  # only ten trees
     data = arrays(100, split=False)
     data["label"] = (data["label"] > 0).astype(int)
     overrides = {"data.modalities": ["audio"], "data.split_seed": 3, "train.lr": 1e-9}

@@ -92,9 +92,11 @@ def train(
             force=force,
             on_epoch=on_epoch,
         )
+    from zoo.training.card import selected
+
     selection = run.provenance["selection"]
     closing = plain(
-        f"Selected epoch {selection['epoch']} of {len(run.history)} by validation "
+        f"Selected {selected(selection, f' of {len(run.history)}')} by validation "
         f"{selection['metric']}. Saved in {run.folder}"
     )
     facts = {"folder": str(run.folder), **run.metrics, "selection": selection}

@@ -10,6 +10,12 @@ from zoo.model.composed import Model
 from zoo.reports.tables import Table, markdown_text
 
 
+def selected(selection: Mapping[str, Any], of: str = "") -> str:
+    """The epoch, or the settings that a fit in one go has chosen."""
+    chosen = [f"{key} {value}" for key, value in selection.get("chosen", {}).items()]
+    return listing(chosen) if chosen else f"epoch {selection['epoch']}{of}"
+
+
 def model_card(model: Model, metrics: Mapping[str, Scores], provenance: Mapping[str, Any]) -> str:
     config, target, selection = model.config, model.head.target, provenance["selection"]
     fusion, data = config.model.fusion["name"], Path(config.data.source or "arrays in memory").name
@@ -19,7 +25,7 @@ def model_card(model: Model, metrics: Mapping[str, Scores], provenance: Mapping[
         f"Task: {target.task} of {listing(target.names)}"
         + (f", with the classes {listing(target.classes)}" if target.classes else ""),
         f"Data: {data}, read as {provenance['layout']}; {counts} samples",
-        f"Selected: epoch {selection['epoch']}, by validation {selection['metric']}",
+        f"Selected: {selected(selection)}, by validation {selection['metric']}",
         f"Parameters: {provenance['cost']['parameters']:,}",
         f"Needs: {listing(packages)}",
     ]

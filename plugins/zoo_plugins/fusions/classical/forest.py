@@ -24,8 +24,8 @@ FLOOR = 1e-5
 """The least probability, which keeps the logits finite."""
 
 _TRIAL_SHARE, _AT_ONCE = 6, 10
-_MOST_COMPARED = 200_000
-"""Rows times columns, for one split."""
+_MOST_COMPARED = 2**17
+"""Rows times columns, for one split. A tree that tries more columns sees fewer rows."""
 _MANY_OUTPUTS, _TOPICS, _FOLDS = 32, 32, 5
 
 
@@ -68,14 +68,15 @@ class ForestLearner(Learner):
         from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
         classes = self.task == "classification"
+        most = min(MAX_ROWS, max(MAX_LEAVES, _MOST_COMPARED // features))
         # With many classes, only pure leaves are small enough to store.
-        most = MAX_LEAVES if classes and self.outputs > _MANY_OUTPUTS else MAX_ROWS
+        most = MAX_LEAVES if classes and self.outputs > _MANY_OUTPUTS else most
         forest = (ExtraTreesClassifier if classes else ExtraTreesRegressor)(
             _AT_ONCE,
             max_depth=MAX_DEPTH,
             min_samples_leaf=leaf,
             max_features=features,
-            max_leaf_nodes=MAX_LEAVES if len(matrix) > MAX_LEAVES * leaf else None,
+            max_leaf_nodes=MAX_LEAVES if min(most, len(matrix)) > MAX_LEAVES * leaf else None,
             bootstrap=len(matrix) > most,
             max_samples=most if len(matrix) > most else None,
             n_jobs=torch.get_num_threads(),
@@ -133,7 +134,7 @@ class ForestLearner(Learner):
             return problem.error(outputs.cpu().numpy()), (trial, growing)
 
         width, few = len(columns), isqrt(len(columns))
-        most = max(few, _MOST_COMPARED // min(len(matrix), MAX_ROWS))
+        most = max(few, _MOST_COMPARED // min(len(matrix), MAX_LEAVES))
         some = max(few, min(most, width // 3))
         axes: dict[str, list[Any]] = {
             "leaf": [self.fixed["leaf"]] if "leaf" in self.fixed else [1, 3, 10, 30],
@@ -145,7 +146,7 @@ class ForestLearner(Learner):
             axes["log"] = [False, True] if skewed(labels).any() else [False]
         start = {"leaf": 3, "features": some, "log": True}
         start |= {} if regression else {"leaf": 1, "features": few}
-        settings, (trial, growing) = descend(axes, start, list(axes), attempt)
+        settings, _, (trial, growing) = descend(axes, start, attempt)
         self.trees.plant([*trial, *islice(growing, self.count - len(trial))])
         if regression:
             self.units.fit(labels, settings["log"])

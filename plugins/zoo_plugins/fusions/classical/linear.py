@@ -1,5 +1,5 @@
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -124,19 +124,21 @@ class LinearLearner(Learner):
             return problem.error(self.units.restored(held_out @ weights + bias)), (weights, bias)
 
         several = len(train.widths) + len(train.texts) > 1
-        axes: dict[str, list[Any]] = {
-            "penalty": PENALTIES,
-            "balance": [0.0, 1.0, 2.0] if several else [1.0],
-        }
+        axes: dict[str, list[Any]] = {"balance": [0.0, 1.0, 2.0] if several else [1.0]}
         if regression:
-            axes["log"] = [False, True] if skewed(labels).any() else [False]
             axes["loss"] = ["squared", "absolute"]
-        axes |= {key: [value] for key, value in self.fixed.items() if key in axes}
-        start = {"penalty": 100.0, "balance": 1.0, "log": True, "loss": "squared"}
-        order = [
-            k for k in ("penalty", "log", "balance", "penalty", "loss", "penalty") if k in axes
-        ]
-        settings, (weights, bias) = descend(axes, start, order, attempt, patience=2)
+            axes["log"] = [False, True] if skewed(labels).any() else [False]
+        axes |= {"balance": [self.fixed["balance"]]} if "balance" in self.fixed else {}
+        penalties = [self.fixed["penalty"]] if "penalty" in self.fixed else PENALTIES
+        start = {"penalty": 100.0, "balance": 1.0, "loss": "squared", "log": True}
+
+        def at_best_penalty(**others: Any) -> tuple[Any, tuple[Settings, tuple[Array, Array]]]:
+            found = descend({"penalty": penalties}, start, partial(attempt, **others), patience=2)
+            start.update(found.settings)
+            return found.error, (found.settings, found.result)
+
+        others, _, (penalty, (weights, bias)) = descend(axes, start, at_best_penalty)
+        settings = penalty | others
         if regression:
             self.units.fit(labels, settings["log"])
         width = train.dense.shape[1]

@@ -92,9 +92,9 @@ class Trees(Stored):
         """[B, F] → [B, outputs]"""
         places, children = self.roots.expand(features.shape[0], -1), self.children_of.flatten()
         for _ in range(MAX_DEPTH):
-            splits = places.clamp(min=0)
+            splits = places.clamp(min=0).long()
             right = features.gather(1, self.columns[splits].long()) > self.thresholds[splits]
             places = torch.where(places < 0, places, children[2 * splits + right])
             if not torch.compiler.is_exporting() and places.max() < 0:
                 break
-        return self.leaves[-1 - places].mean(dim=1)
+        return self.leaves[-1 - places.long()].mean(dim=1)
