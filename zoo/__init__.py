@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from zoo.data.loading import load_data as load_data
     from zoo.model.composed import Model as Model
     from zoo.model.composition import compose as compose
+    from zoo.model.embeddings import embed as embed
     from zoo.model.ensemble import Ensemble as Ensemble
     from zoo.model.evaluation import evaluate as evaluate
     from zoo.model.evaluation import predict as predict
@@ -41,6 +42,7 @@ _HOMES = {
     "compose": "model.composition",
     "convert_data": "data.conversion",
     "data_info": "data.info",
+    "embed": "model.embeddings",
     "evaluate": "model.evaluation",
     "installed": "plugins.catalog",
     "load": "model.saved",

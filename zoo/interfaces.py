@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.io.arrays import Array
-from zoo.metrics import Scores, Task
+from zoo.metrics import MINIMISED, Scores, Task
 from zoo.options import Pooling
 from zoo.tasks import Joint, Target
 
@@ -336,7 +336,7 @@ class Head(Part):
     monitor: ClassVar[str] = "loss"
     """The validation score that selects the checkpoint, unless `train.monitor` is set."""
 
-    minimised: ClassVar[tuple[str, ...]] = ("loss", "mae", "rmse")
+    minimised: ClassVar[tuple[str, ...]] = MINIMISED
     """The scores for which lower is better."""
 
     def __init__(self, width: int, target: Target) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,34 @@ DEFINITIONS = {
     "majority": "accuracy of always giving the commonest answer",
 }
 
+MINIMISED = ("loss", "mae", "rmse")
+"""The scores for which lower is better."""
+
+
+class Column(NamedTuple):
+    """How a paper's table shows a score. A `share` lies from 0 to 1, and is shown in percent.
+    Neighbours with one `heading` stand side by side beneath it, as its `variant`s."""
+
+    heading: str
+    share: bool = False
+    variant: str = ""
+
+
+COLUMNS = {
+    "mae": Column("MAE"),
+    "rmse": Column("RMSE"),
+    "corr": Column("Corr"),
+    "r2": Column("R²"),
+    "ccc": Column("CCC"),
+    "auc": Column("AUC", share=True),
+    "accuracy": Column("Acc", share=True),
+    "f1": Column("Weighted F1", share=True),
+    "f1_macro": Column("Macro F1", share=True),
+    "f1_micro": Column("Micro F1", share=True),
+    "balanced_accuracy": Column("Balanced Acc", share=True),
+    "majority": Column("Majority", share=True),
+}
+
 
 class Convention(ABC):
     """A benchmark's own way of scoring, chosen by a reader or by `data.metrics`."""
@@ -35,13 +63,24 @@ class Convention(ABC):
     plugin_kind: ClassVar[str] = "convention"
 
     task: ClassVar[Task] = "regression"
-    """`regression` or `multilabel`."""
 
     definitions: ClassVar[Mapping[str, str]] = {}
     """Of the scores that it adds."""
 
     headline: ClassVar[tuple[str, ...]] = ()
     """The scores that a comparison shows beside the main one."""
+
+    ranks_by: ClassVar[str | None] = None
+    """The score that a comparison tests and ranks by, if that is not the task's main one."""
+
+    table: ClassVar[tuple[str, ...]] = ()
+    """The scores of the benchmark's usual table, in its order."""
+
+    columns: ClassVar[Mapping[str, Column]] = {}
+    """How its papers show the scores."""
+
+    minimised: ClassVar[tuple[str, ...]] = ()
+    """Those of its own scores for which lower is better."""
 
     bound: ClassVar[float] = np.inf
     """Labels and predictions are clipped to ± this before their error is taken."""
@@ -52,7 +91,7 @@ class Convention(ABC):
 
     @abstractmethod
     def score(self, y: Array, p: Array) -> Scores:
-        """One target's labels [N], and its predicted values or 0/1 answers [N]."""
+        """One target's labels [N], and its predicted values, class numbers or 0/1 answers [N]."""
 
 
 def accuracy(truth: Array, guess: Array) -> float | None:
@@ -91,9 +130,13 @@ def errors(y: Array, p: Array) -> Scores:
 
 
 def regression(y: Array, p: Array) -> Scores:
+    return errors(y, p) | squared_errors(y, p)
+
+
+def squared_errors(y: Array, p: Array) -> Scores:
     y, p = y.astype(np.float64), p.astype(np.float64)
     squared, spread = np.mean((y - p) ** 2), y.var() + p.var() + (y.mean() - p.mean()) ** 2
-    return errors(y, p) | {
+    return {
         "rmse": float(np.sqrt(squared)),
         "r2": float(1 - squared / y.var()) if np.ptp(y) else None,
         "ccc": float(1 - squared / spread) if np.ptp(y) else None,

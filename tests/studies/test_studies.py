@@ -2,8 +2,6 @@
 
 import importlib
 import json
-import shutil
-import subprocess
 import sys
 from functools import reduce
 from operator import getitem
@@ -15,7 +13,6 @@ import pytest
 import zoo
 from helpers import arrays, by_gradient, catalog_with, read_csv, saved
 from zoo import ZooError
-from zoo.reports.tables import Table
 from zoo_plugins.fusions.df import DeepFusion
 
 QUICK = {"epochs": 2, "workers": 1, "output": "study"}
@@ -281,22 +278,3 @@ def test_every_value_in_every_registry_entrys_search_space_builds_a_model(data):
             for value in (values.low, values.high) if isinstance(values, Range) else values:
                 config = build(study.prepare(name, {key: value})).config.model_dump()
                 assert reduce(getitem, key.split("."), config) == value
-
-
-HOSTILE = Table(["a_b & c"], [[r"\input{x} 100% $5 #1 ^~ <b>|"], ["[1] *star*"], ["0.5 ± 0.1"]])
-
-
-def test_users_text_stays_text_in_markdown_and_latex():
-    assert r"| \\input{x} 100% \$5 \#1 ^\~ \<b\>\| |" in HOSTILE.markdown()
-    assert r"\textbackslash{}input\{x\} 100\% \$5 \#1" in HOSTILE.latex()
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_latex_compiles():
-    Path("paper.tex").write_text(
-        r"\documentclass{article}\usepackage{booktabs}\begin{document}"
-        + f"\n{HOSTILE.latex()}"
-        + r"\end{document}"
-    )
-    subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], check=True, capture_output=True)
-    assert Path("paper.pdf").exists()

@@ -1,11 +1,29 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from rich.console import RenderableType
 
 import zoo
 from zoo.cli import flags
 from zoo.cli.output import Report, command, plain, table
 from zoo.cli.progress import study_progress
+
+
+def _shown(own: Any, title: str = "") -> RenderableType:
+    return table(title, own.full_headers, own.rows)
+
+
+def _views(title: str, results: dict[str, Any]) -> list[RenderableType]:
+    """Of the comparison on one data set."""
+    from zoo.studies.report import cost_table, method, score_table
+
+    return [
+        _shown(score_table(results, beside=0, costs=False), title),
+        _shown(cost_table(results)),
+        plain(results["verdict"], "bold"),
+        plain(method(results)),
+        *(plain(f"Note: {note}", "yellow") for note in results["notes"]),
+    ]
 
 
 @command
@@ -18,7 +36,10 @@ def compare(
             autocompletion=flags.names("model"),
         ),
     ],
-    data: flags.OptionalData = None,
+    data: Annotated[
+        list[str] | None,
+        typer.Option(help="A data file or folder, or demo; repeatable, to rank over several."),
+    ] = None,
     seeds: Annotated[int, typer.Option(help="Seeds for each model.")] = 5,
     folds: Annotated[int | None, typer.Option(help="Cross-validate, keeping groups apart.")] = None,
     trials: Annotated[int, typer.Option(help="First tune every model with this many trials.")] = 0,
@@ -26,7 +47,19 @@ def compare(
         list[str] | None,
         typer.Option(metavar="KEY=A,B", help="A row for each value of a key; repeatable."),
     ] = None,
-    baselines: Annotated[bool, typer.Option(help="Add a constant and each modality alone.")] = True,
+    baselines: Annotated[bool, typer.Option(help="Add the baselines' rows.")] = True,
+    metric: Annotated[
+        str | None, typer.Option(help="The score to test and rank by; by default the benchmark's.")
+    ] = None,
+    columns: Annotated[
+        str, typer.Option(metavar="A,B", help="The scores of the paper's table, in order.")
+    ] = "",
+    paper: Annotated[
+        bool, typer.Option("--paper", help="Add PDF figures, all models' errors, and embeddings.")
+    ] = False,
+    robustness: Annotated[
+        bool, typer.Option("--robustness", help="Add the models' scores on spoilt inputs.")
+    ] = False,
     head: flags.HeadName = None,
     epochs: flags.Epochs = None,
     settings: flags.Settings = None,
@@ -42,7 +75,7 @@ def compare(
     with study_progress() as progress:
         comparison = zoo.compare(
             models,
-            data=data,
+            data=[*data] if data else None,
             seeds=seeds,
             folds=folds,
             trials=trials,
@@ -50,6 +83,10 @@ def compare(
                 "--vary", [item.replace("=", "=[", 1) + "]" for item in vary or []]
             ),
             baselines=baselines,
+            metric=metric,
+            columns=columns,
+            paper=paper,
+            robustness=robustness,
             head=head,
             epochs=epochs,
             methods=method or None,
@@ -61,16 +98,16 @@ def compare(
             ray=ray,
             progress=progress,
         )
-    from zoo.studies.report import cost_table, score_table
-    from zoo.studies.report import method as how_it_was_scored
+    results, folder = comparison.results, comparison.folder
+    studies = results.get("studies", {"": results})
+    views = [view for name, own in studies.items() for view in _views(name, own)]
+    if "studies" in results:
+        from zoo.studies.ranking import main_table
 
-    results = comparison.results
-    tables = [
-        table("", t.headers, t.rows)
-        for t in (score_table(results, beside=0, costs=False), cost_table(results))
-    ]
-    lines = [plain(results["verdict"], "bold"), plain(how_it_was_scored(results))]
-    lines += [plain(f"Note: {note}", "yellow") for note in results["notes"]]
-    lines.append(plain(f"All metrics and plots: {comparison.folder / 'report.html'}"))
-    facts = {"folder": str(comparison.folder), "executed": comparison.executed, **results}
-    return Report(facts, [*tables, *lines], failed=results["best_on_validation"] is None)
+        views += [_shown(main_table(results).content), plain(results["verdict"], "bold")]
+    views.append(plain(f"All metrics and plots: {folder / 'report.html'}"))
+    views.append(plain(f"As CSV, LaTeX and figure files: {folder / 'paper'}"))
+    facts = {"folder": str(folder), "executed": comparison.executed, **results}
+    return Report(
+        facts, views, failed=not all(own["best_on_validation"] for own in studies.values())
+    )

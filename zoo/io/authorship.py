@@ -3,6 +3,7 @@
 import csv
 import mmap
 import re
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,10 @@ _BEGINNINGS = (
     rb'id,"?shapley_score\.',
     rb"<!DOCTYPE html>.*default-src 'none'.*<title>Explanation of ",
     _PROVENANCE,
+    # Figures, as SVG, PDF and PNG.
+    rb"<\?xml .{0,1000}<dc:title>fusion-zoo</dc:title>",
+    rb"%PDF.*<< /Creator \(fusion-zoo\)",
+    rb"\x89PNG.{0,200}Software\0fusion-zoo",
 )
 # Anyone might write these, so they count only under their own name and inside a run folder.
 _IN_A_RUN = {
@@ -26,6 +31,7 @@ _IN_A_RUN = {
     "resume.safetensors": rb"",
 }
 _PREDICTED, _KNOWN = r"(prediction|probability)(_.*)?", r"label(_.*)?|split"
+EMBEDDINGS_MARK = b"fusion-zoo embeddings"
 _ONNX_KEY = b"\x0a\x0afusion_zoo\x12"
 
 
@@ -41,6 +47,12 @@ def _holds_predictions(path: Path, in_a_run: bool) -> bool:
     with path.open(encoding="utf-8", errors="replace") as file, suppress(csv.Error):
         column = f"{_PREDICTED}|{_KNOWN}" if in_a_run else _PREDICTED
         return all(re.fullmatch(column, name, re.DOTALL) for name in next(csv.reader(file))[1:])
+    return False
+
+
+def _holds_embeddings(path: Path) -> bool:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return archive.comment == EMBEDDINGS_MARK
     return False
 
 
@@ -61,6 +73,7 @@ def written_by_zoo(path: Path) -> bool:
     return (
         _begins(path, *_BEGINNINGS, *own)
         or _holds_predictions(path, in_a_run)
+        or _holds_embeddings(path)
         or is_export(path)
         or (path.suffix == ".data" and is_export(path.with_suffix(""), path.name.encode()))
     )

@@ -3,11 +3,12 @@
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.resources import files
 
-from jinja2 import Environment
+from jinja2 import Environment, Template
 
-from zoo.reports.tables import Table, cell
+from zoo.reports.tables import Cell, Table, cell
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,14 @@ class Section:
     figures: Mapping[str, str] = field(default_factory=dict)
 
 
-def render(title: str, lead: str, sections: Sequence[Section]) -> str:
+@cache
+def _template() -> Template:
     environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"cell": cell, "base64": lambda svg: b64encode(svg.encode()).decode()}
-    template = environment.from_string(
-        files("zoo.reports").joinpath("page.html").read_text("utf-8")
-    )
-    return template.render(title=title, lead=lead, sections=sections)
+    environment.tests["formatted"] = lambda value: isinstance(value, Cell)
+    return environment.from_string(files("zoo.reports").joinpath("page.html").read_text("utf-8"))
+
+
+def render(title: str, lead: str, sections: Sequence[Section]) -> str:
+    page = _template().render(title=title, lead=lead, sections=sections)
+    return page.encode(errors="replace").decode()  # a text may hold half a surrogate pair

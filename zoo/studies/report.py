@@ -10,11 +10,12 @@ from zoo.errors import listing
 from zoo.io.arrays import to_csv
 from zoo.plugins.catalog import Catalog
 from zoo.reports import plots
+from zoo.reports.exhibits import Exhibit, Topic, stems
 from zoo.reports.page import Section, render
 from zoo.reports.tables import Table, cell, markdown_text
+from zoo.studies.paper.folder import NAME as PAPER
+from zoo.studies.paper.table import Results, data_name, main_table, seeds_of
 from zoo.studies.results import Row
-
-Results = Mapping[str, Any]
 
 FILES = ("results.json", "results.csv", "results.md", "results.tex", "report.html")
 
@@ -125,58 +126,67 @@ def _csv(results: Results) -> str:
 def _mean_curve(runs: Sequence[Sequence[float]]) -> tuple[list[int], list[float]]:
     """Epochs and the mean of the runs' values, until the first run stops."""
     epochs = min(map(len, runs))
-    return list(range(1, epochs + 1)), np.mean([run[:epochs] for run in runs], axis=0).tolist()
+    values = np.array([run[:epochs] for run in runs], dtype=float)  # an undefined one leaves a gap
+    return list(range(1, epochs + 1)), values.mean(axis=0).tolist()
 
 
 def _histories(row: Row) -> list[Sequence[Mapping[str, Any]]]:
     return [outcome.history for folds in row.complete for _, outcome in folds]
 
 
-def _loss_terms(rows: Sequence[Row]) -> list[Section]:
+def _loss_terms(rows: Sequence[Row]) -> Topic:
     """A plot for each row whose loss has several terms."""
-    figures = {}
+    figures, named = [], stems(row.name for row in rows)
     for row in rows:
         runs = [[record.get("losses", {}) for record in history] for history in _histories(row)]
         names = dict.fromkeys(name for run in runs for terms in run for name in terms)
         if curves := {n: _mean_curve([[t.get(n, 0) for t in run] for run in runs]) for n in names}:
-            figures[row.name] = plots.lines(curves, "epoch", "training loss")
+            figure = plots.lines(curves, "epoch", "training loss")
+            figures.append(Exhibit(f"loss-{named[row.name]}", row.name, figure))
     text = (
         "The weighted terms that add up to the training loss, "
         "as the mean of the runs until the first stops."
     )
-    return [Section("Loss terms", [text], [], figures)] if figures else []
+    return Topic("Loss terms", figures, [text])
 
 
-def _figures(results: Results, rows: Sequence[Row]) -> dict[str, str]:
+def _figures(results: Results, rows: Sequence[Row]) -> list[Exhibit]:
     metric, curves = results["metric"], {}
-    scored = {row["name"]: row for row in results["rows"] if metric in row["test"]}
+    scored = {row["name"]: row for row in results["rows"] if seeds_of(row, metric)}
     for row in rows:
         if row.name in scored and (histories := _histories(row)):
             curves[row.name] = _mean_curve([[r["valid"][metric] for r in h] for h in histories])
     if not curves:
-        return {}
+        return []
     shown = _label(results, metric)
     means = {name: row["test"][metric]["mean"] for name, row in scored.items()}
     spans = {
         name: (means[name], row["interval"], row["test"][metric]["seeds"])
         for name, row in scored.items()
     }
-    figures = {
-        "Means with 95% intervals; ticks are single seeds": plots.intervals(spans, f"test {shown}"),
-        "Learning curves, as the mean of the runs until the first stops": plots.lines(
-            curves, "epoch", f"validation {shown}"
+    figures = [
+        Exhibit(
+            "intervals",
+            "Means with 95% intervals; ticks are single seeds",
+            plots.intervals(spans, f"test {shown}"),
         ),
-    }
-    for key, label in (
-        ("parameters", "parameters"),
-        ("training_rate", "training samples a second"),
+        Exhibit(
+            "learning",
+            "Learning curves, as the mean of the runs until the first stops",
+            plots.lines(curves, "epoch", f"validation {shown}"),
+        ),
+    ]
+    for name, key, label in (
+        ("parameters", "parameters", "parameters"),
+        ("speed", "training_rate", "training samples a second"),
     ):
         if places := {n: (scored[n][key], means[n]) for n in curves if scored[n][key]}:
-            figures[f"Score against {label}"] = plots.points(places, label, f"test {shown}")
+            figure = plots.points(places, label, f"test {shown}")
+            figures.append(Exhibit(name, f"Score against {label}", figure))
     return figures
 
 
-def _published(rows: Sequence[Row], catalog: Catalog) -> list[Section]:
+def _published(rows: Sequence[Row], catalog: Catalog) -> Section:
     figures = [
         [
             name,
@@ -192,11 +202,10 @@ def _published(rows: Sequence[Row], catalog: Catalog) -> list[Section]:
         "measured here, and cannot be compared with the scores above."
     )
     table = Table(["model", "data", "published scores", "conditions"], figures)
-    return [Section("Published figures", [caution], [table])] if figures else []
+    return Section("Published figures", [caution], [table])
 
 
-def files_of(results: Results, rows: Sequence[Row], catalog: Catalog) -> dict[str, str]:
-    table, text = score_table(results), [method(results), *results["notes"]]
+def _appendix(results: Results, rows: Sequence[Row], catalog: Catalog) -> list[Section]:
     pairs = [
         [p["better"], p["worse"], p["difference"], p["error"], p["p_holm"]]
         for p in results["pairs"]
@@ -206,39 +215,46 @@ def files_of(results: Results, rows: Sequence[Row], catalog: Catalog) -> dict[st
         for r in rows
         for fold, v in enumerate(r.tuned)
     ]
+    shown = [*(column["score"] for column in results["columns"]), *_shown(results)]
     definitions = [
         [key, results["definitions"][key]]
-        for key in _shown(results)
+        for key in dict.fromkeys(key.partition(".")[0] for key in shown)
         if key in results["definitions"]
     ]
     sections = [
-        Section("Scores", text, [score_table(results, costs=False)], _figures(results, rows)),
-        *_loss_terms(rows),
-        Section("Costs", ["Speeds are samples a second, on one worker."], [cost_table(results)]),
-        *(
-            [Section("Tuned settings", (), [Table(["model", "fold", "settings"], tuned)])]
-            if tuned
-            else []
-        ),
-        *_published(rows, catalog),
-        Section(
-            "Metrics",
-            (),
-            [Table(["metric", "definition"], definitions)],
-        ),
+        Section("Tuned settings", (), [Table(["model", "fold", "settings"], tuned)]),
+        _published(rows, catalog),
+        Section("Metrics", (), [Table(["metric", "definition"], definitions)]),
         Section(
             "Tests against the best",
             (),
             [Table(["ahead", "behind", "difference", "standard error", "p (Holm)"], pairs)],
         ),
     ]
+    return [section for section in sections if section.tables[0].rows]
+
+
+def report_of(
+    results: Results, rows: Sequence[Row], catalog: Catalog, more: Sequence[Topic]
+) -> tuple[dict[str, str], list[Topic]]:
+    """The study's `FILES`, and all of its page's topics, with `more` among them."""
+    main, text = main_table(results), [method(results), *results["notes"]]
+    tests = Exhibit("tests", "Intervals and tests.", score_table(results, beside=0, costs=False))
+    costs = Exhibit("costs", "Speeds are samples a second, on one worker.", cost_table(results))
+    topics = [
+        Topic("Scores", [main, tests, *_figures(results, rows)], text),
+        *more,
+        _loss_terms(rows),
+        Topic("Costs", [costs]),
+    ]
+    sections = [topic.section(PAPER) for topic in topics if topic.exhibits]
     paragraphs = "".join(f"\n{markdown_text(line)}\n" for line in [results["verdict"], *text])
-    synthetic = " (synthetic)" if "synthetic" in results["layout"] else ""
+    title = f"Comparison on {data_name(results)}"
     texts = (
         json.dumps(results, indent=2),
         _csv(results),
-        table.markdown() + paragraphs,
-        score_table(results, costs=False).latex(),
-        render(f"Comparison on {results['data']}{synthetic}", results["verdict"], sections),
+        score_table(results).markdown() + paragraphs,
+        main.files(pdf=False)["scores.tex"].decode(),
+        render(title, results["verdict"], [*sections, *_appendix(results, rows, catalog)]),
     )
-    return dict(zip(FILES, texts, strict=True))
+    return dict(zip(FILES, texts, strict=True)), topics

@@ -1,7 +1,8 @@
 """From a comparison's runs to its numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +11,18 @@ import numpy as np
 from zoo import metrics
 from zoo.data.splits import units
 from zoo.errors import listing
-from zoo.interfaces import Head
 from zoo.io.arrays import Array
 from zoo.model.experiment import Experiment
 from zoo.studies import statistics
 from zoo.studies.plans import Outcome, PlannedRun
+from zoo.studies.scoring import Scoring, constant
 from zoo.studies.verdict import Finding, finding_of, verdict
 from zoo.tasks import Target
 from zoo.tasks.predictions import read_scores
 from zoo.training.folder import PREDICTIONS
 
 
-@dataclass
+@dataclass(eq=False)
 class Row:
     """One line of the table. `runs[seed][fold]` is a run of `experiments[fold]`.
 
@@ -40,11 +41,24 @@ class Row:
         """The seeds that finished in every fold."""
         return [folds for folds in self.runs if all(o.status == "done" for _, o in folds)]
 
+    @property
+    def distinct(self) -> list[list[tuple[PlannedRun, Outcome]]]:
+        """The same, with only one of a model that no seed changes."""
+        return list({folds[0][0].folder: folds for folds in self.complete}.values())
 
-def _constant(experiment: Experiment, split: str) -> Array:
-    """The training median, or the training frequencies, for each row of a split."""
-    answer = experiment.target.constant(experiment.labels("train"))
-    return np.tile(answer, (len(experiment.rows[split]), 1))
+    def test_predictions(self) -> list[list[tuple[Target, Array]]]:
+        """By distinct seed and fold: the target, with its fitted decision rule, and [N, K]."""
+        if self.role == "constant":
+            return [[(e.target, constant(e, "test")) for e in self.experiments]]
+        return [[_as_run(*run) for run in folds] for folds in self.distinct]
+
+    @cached_property
+    def test_set(self) -> tuple[Any, ...]:
+        """Equal for rows that are scored on the same samples and labels, which can be paired."""
+        return tuple(
+            (e.target.task, tuple(e.dataset.ids[e.rows["test"]]), e.labels("test").tobytes())
+            for e in self.experiments
+        )
 
 
 def _over_folds(row: Row, split: str, scores: Sequence[metrics.Scores]) -> metrics.Scores:
@@ -61,7 +75,7 @@ def _over_folds(row: Row, split: str, scores: Sequence[metrics.Scores]) -> metri
 
 def _by_seed(row: Row, split: str) -> list[metrics.Scores]:
     if row.role == "constant":
-        folds = [e.target.score(e.labels(split), _constant(e, split)) for e in row.experiments]
+        folds = [e.target.score(e.labels(split), constant(e, split)) for e in row.experiments]
         return [_over_folds(row, split, folds)]
     return [_over_folds(row, split, [o.metrics[split] for _, o in folds]) for folds in row.complete]
 
@@ -84,24 +98,34 @@ def _as_run(task: PlannedRun, outcome: Outcome) -> tuple[Target, Array]:
     return target, read_scores(task.folder / PREDICTIONS, target)
 
 
-def _group_sums(row: Row, metric: str) -> tuple[Array, Array] | None:
-    """The main score summed by seed and test group, or None if it cannot carry a test."""
-    experiments = row.experiments
-    if row.role == "constant":
-        predictions = [[(e.target, _constant(e, "test")) for e in experiments]]
-    elif len(row.complete) > 1:
-        predictions = [[_as_run(*run) for run in folds] for folds in row.complete]
-    else:
+def _weighted(
+    scorers: Sequence[Callable[[Array], float | None]], sizes: Sequence[int], kept: Array
+) -> float | None:
+    """The mean over folds of these `sizes`, as the table has it, for the `kept` [N] rows."""
+    parts = zip(scorers, np.split(kept, np.cumsum(sizes)[:-1]), strict=True)
+    known = [(v, own.sum()) for score, own in parts if own.any() and (v := score(own)) is not None]
+    return (
+        float(np.average([v for v, _ in known], weights=[n for _, n in known])) if known else None
+    )
+
+
+def _group_sums(row: Row, scoring: Scoring) -> tuple[Array, Array] | None:
+    """The tested score summed by seed and test group, or None if it cannot carry a test."""
+    groups = _test_groups(row.experiments)
+    if not groups.max() or (row.role != "constant" and len(row.complete) < 2):
         return None
-    labels = [experiment.labels("test") for experiment in experiments]
-    scores = [
-        np.concatenate(
-            [target.by_sample(y, p, metric) for y, (target, p) in zip(labels, folds, strict=True)]
-        )
-        for folds in predictions
-    ]
-    groups = _test_groups(experiments)
-    return statistics.by_group(np.stack(scores), groups) if groups.max() > 0 else None
+    labels, metric = [experiment.labels("test") for experiment in row.experiments], scoring.metric
+    runs = [list(zip(labels, folds, strict=True)) for folds in row.test_predictions()]
+    runs *= max(1, len(row.complete) // len(runs))  # seeds that agree show that there is no noise
+    if metric == scoring.target.main_metric:
+        scores = [np.hstack([t.by_sample(y, p, metric) for y, (t, p) in own]) for own in runs]
+        return statistics.by_group(np.stack(scores), groups)
+    blocks, sums = statistics.in_blocks(groups), []
+    for own in runs:
+        scorers = [scoring.scorer(target, y, p) for y, (target, p) in own]
+        found = statistics.as_sums(partial(_weighted, scorers, list(map(len, labels))), blocks)
+        sums += [] if found is None else [found]
+    return (np.stack(sums), np.bincount(blocks)) if len(sums) >= min(2, len(runs)) else None
 
 
 def _test_groups(experiments: Sequence[Experiment]) -> Array:
@@ -109,19 +133,19 @@ def _test_groups(experiments: Sequence[Experiment]) -> Array:
     return np.unique(units(experiments[0].dataset)[rows], return_inverse=True)[1]
 
 
-def _test_set(row: Row) -> tuple[Any, ...]:
-    """Equal for rows that are scored on the same samples and labels, which can be paired."""
-    return tuple(
-        (e.target.task, tuple(e.dataset.ids[e.rows["test"]]), e.labels("test").tobytes())
-        for e in row.experiments
-    )
-
-
-def _interval(sums: tuple[Array, Array] | None, metric: str) -> list[float] | None:
+def _interval(sums: tuple[Array, Array] | None, scoring: Scoring) -> list[float] | None:
     if sums is None:
         return None
-    found = statistics.estimate(sums[1], sums[0])
-    interval = found.share_interval if Head.sign(metric) > 0 else found.error_interval
+    found, kind = statistics.estimate(sums[1], sums[0]), scoring.metric.partition(".")[0]
+    if scoring.target.column(scoring.metric).share:
+        return list(found.share_interval)
+    interval = {
+        "mae": found.error_interval,
+        "rmse": found.error_interval,
+        "corr": found.correlation_interval,
+        "ccc": found.correlation_interval,
+        "r2": found.interval and (found.interval[0], min(1.0, found.interval[1])),
+    }.get(kind, found.interval)
     return list(interval) if interval else None
 
 
@@ -185,7 +209,7 @@ def _notes(rows: Sequence[Row], groups: int) -> list[str]:
     if len(sources := {row.experiments[0].config.data.source for row in rows}) > 1:
         names = listing(sorted(Path(source or "").name for source in sources))
         notes.append(f"The models use different data ({names}), which may explain any difference.")
-    if len({_test_set(row) for row in rows}) > 1:
+    if len({row.test_set for row in rows}) > 1:
         notes.append("The models differ in test rows or labels, so not all are tested.")
     if groups < statistics.FEW_GROUPS:
         notes.append(f"The test rows form only {groups} group(s), which says little of new ones.")
@@ -207,7 +231,7 @@ def _pairs(
     others = {
         k: sign * other[0]
         for k, other in enumerate(sums)
-        if other and k != best and _test_set(rows[k]) == _test_set(rows[best])
+        if other and k != best and rows[k].test_set == rows[best].test_set
     }
     found = statistics.contrasts(own[1], sign * own[0], list(others.values()), rivals)
     return {
@@ -230,20 +254,35 @@ def _finding(row: Row, best: Row, pair: dict[str, Any] | None) -> Finding:
         return "best on valid"
     if row.role != "constant" and not row.complete:
         return "failed"
-    return finding_of(row.name, pair) if _test_set(row) == _test_set(best) else "not tested"
+    return finding_of(row.name, pair) if row.test_set == best.test_set else "not tested"
 
 
-def summarise(rows: Sequence[Row], folder: Path) -> dict[str, Any]:
+def _verdict(rows: Sequence[dict[str, Any]], metric: str) -> tuple[str | None, str]:
+    """Rows for which the score is undefined, as a constant's correlation is, stand aside."""
+    aside = [r for r in rows if r["test"] and not r["test"].get(metric, {}).get("seeds")]
+    finished = any(row["test"] and row["runs"] for row in rows)
+    for row in aside:
+        row["finding"] = None
+    findings = {row["name"]: row["finding"] for row in rows if row not in aside}
+    if finished and "best on valid" not in findings.values():
+        return None, f"Nothing is ranked, since {metric} is undefined on validation or on test."
+    winner, sentence = verdict(findings)
+    names = listing(row["name"] for row in aside)
+    return winner, sentence + f" {metric} is undefined for {names}." * bool(aside and finished)
+
+
+def summarise(rows: Sequence[Row], folder: Path, scoring: Scoring | None = None) -> dict[str, Any]:
     first = rows[0].experiments[0]
-    metric = first.target.main_metric
-    sign, sums = Head.sign(metric), [_group_sums(row, metric) for row in rows]
+    scoring = scoring or Scoring.of(first)
+    metric, sums = scoring.metric, [_group_sums(row, scoring) for row in rows]
+    sign = scoring.sign(metric)
     described = [
-        _describe(row, folder, _interval(own, metric)) for row, own in zip(rows, sums, strict=True)
+        _describe(row, folder, _interval(own, scoring)) for row, own in zip(rows, sums, strict=True)
     ]
     validation = {
-        k: sign * np.array(row["valid"][metric]["seeds"])
+        k: sign * np.array(seeds)
         for k, row in enumerate(described)
-        if row["role"] != "constant" and metric in row["valid"]
+        if row["role"] != "constant" and (seeds := row["valid"].get(metric, {}).get("seeds"))
     }
     best = max(validation, key=lambda k: validation[k].mean(), default=None)
     pairs = {}
@@ -251,13 +290,15 @@ def summarise(rows: Sequence[Row], folder: Path) -> dict[str, Any]:
         pairs = _pairs(rows, sums, best, sign, statistics.rivals(list(validation.values())))
     for k, row in enumerate(described):
         row["finding"] = None if best is None else _finding(rows[k], rows[best], pairs.get(k))
-    winner, sentence = verdict({row["name"]: row["finding"] for row in described})
+    winner, sentence = _verdict(described, metric)
     monitors = {row["selected_by"] for row in described} - {None}
     groups = _test_groups(rows[0].experiments)
     return {
         "data": Path(first.config.data.source or "arrays in memory").name,
         "layout": first.dataset.layout,
         "metric": metric,
+        "tested": scoring.described(metric),
+        "columns": [scoring.described(column) for column in scoring.columns],
         "beside": list(first.target.convention.headline) if first.target.convention else [],
         "definitions": first.target.definitions,
         "targets": list(first.target.names),

@@ -4,7 +4,7 @@ A jackknife leaves out one seed, or one whole group, at a time. Both estimates i
 of one seed on one group, so that is subtracted once. Degrees of freedom are Satterthwaite's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ FEW_SEEDS, FEW_GROUPS = 3, 10
 """With fewer, finding no difference says nothing."""
 # Set by simulation, in benchmarks/significance.py. Two seeds often agree by chance.
 _RIVAL_ERRORS, _FREEDOM_OF_FEW_SEEDS = 6, 2
+_MOST_BLOCKS = 50
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,21 @@ class Estimate:
     @property
     def error_interval(self) -> tuple[float, float] | None:
         """For a score from 0 upwards. None if no spread was seen, which does not make it exact."""
+        return (found := self.interval) and (max(0.0, found[0]), found[1])
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """For a score without bounds."""
         half = self._quantile * self.error
-        return (max(0.0, self.value - half), self.value + half) if self.error else None
+        return (self.value - half, self.value + half) if self.error else None
+
+    @property
+    def correlation_interval(self) -> tuple[float, float] | None:
+        """For a score from -1 to 1, by Fisher's transformation."""
+        if not self.error or abs(self.value) >= 1:
+            return None
+        middle, half = np.arctanh(self.value), self._quantile * self.error / (1 - self.value**2)
+        return float(np.tanh(middle - half)), float(np.tanh(middle + half))
 
     @property
     def share_interval(self) -> tuple[float, float]:
@@ -60,6 +74,25 @@ class Estimate:
 def by_group(scores: Array, groups: Array) -> tuple[Array, Array]:
     """Scores [seeds, N] and group numbers [N] → their sums [seeds, G], and the sizes [G]"""
     return np.stack([np.bincount(groups, row) for row in scores]), np.bincount(groups)
+
+
+def in_blocks(groups: Array) -> Array:
+    """Group numbers [N] → the numbers [N] of a few seeded blocks of whole groups, for a score that
+    must be computed again for each one that is left out."""
+    return np.asarray(np.random.default_rng(0).permutation(groups.max() + 1)[groups] % _MOST_BLOCKS)
+
+
+def as_sums(score: Callable[[Array], float | None], groups: Array) -> Array | None:
+    """For a score that is no mean over samples, such as F1: sums [G] that stand in for it, since
+    they give the same value, and to first order the same without each group. `score` takes the
+    rows to keep [N]. None if it is undefined."""
+    if (whole := score(groups >= 0)) is None:
+        return None
+    sizes, total = np.bincount(groups), len(groups)
+    found = (score(groups != group) for group in range(len(sizes)))
+    without = np.array([whole if value is None else value for value in found])
+    sums = total * whole - (total - sizes) * without
+    return np.asarray(sums + sizes * (whole - sums.sum() / total))
 
 
 def estimate(sizes: Array, sums: Array, minus: Array | None = None) -> Estimate:
@@ -151,3 +184,18 @@ def contrasts(sizes: Array, best: Array, others: Sequence[Array], rivals: int) -
         few = few_seeds[k] or len(sizes) < FEW_GROUPS or if_spread_were_known[k] < ALPHA
         found.append(Contrast(leads[k], earned[k].p, adjusted[k], few and adjusted[k] >= ALPHA))
     return found
+
+
+def ranks(merits: Array) -> Array:
+    """[N] → ranks from 1 for the highest. Ties share their mean rank, and NaN is last."""
+    merits = np.nan_to_num(merits, nan=-np.inf)
+    above, level = ((merits > merits[:, None]).sum(axis=1), (merits == merits[:, None]).sum(axis=1))
+    return np.asarray(above + (level + 1) / 2)
+
+
+def critical_difference(models: int, data_sets: int) -> float:
+    """Nemenyi's: two mean ranks that are closer than this cannot be told apart."""
+    from scipy.stats import studentized_range
+
+    quantile = studentized_range.ppf(1 - ALPHA, models, np.inf)
+    return float(quantile * (models * (models + 1) / (12 * data_sets)) ** 0.5)

@@ -34,6 +34,8 @@ def _respelt(
 
 
 class Classification(Discrete, task="classification"):
+    usual_table = ("accuracy", "balanced_accuracy", "f1", "f1_macro", "auc")
+
     @property
     def outputs(self) -> int:
         return len(self.classes)
@@ -119,18 +121,39 @@ class Classification(Discrete, task="classification"):
         return [[(*self.classes, "unknown")[min(label, self.outputs)]] for label in labels]
 
     def score(self, labels: Array, predictions: Array) -> metrics.Scores:
+        answers, listed = self.decide(predictions), self.outputs <= _MOST_CLASSES_LISTED
+        scores = self._overall(labels, answers)
+        if listed:
+            truths = labels[:, None] == np.arange(self.outputs)
+            scores["auc"] = metrics.mean_of(map(metrics.auc, truths.T, predictions.T))
+        return scores | (self._each_class(labels, answers) if listed else {})
+
+    def _overall(self, labels: Array, answers: Array) -> metrics.Scores:
+        own = self.convention.score(labels, answers) if self.convention else {}
+        return metrics.by_class(labels, answers) | own
+
+    def _each_class(self, labels: Array, answers: Array) -> metrics.Scores:
+        support, chosen, hits = (
+            self.counts(a)[0] for a in (labels, answers, labels[labels == answers])
+        )
+        return {
+            f"f1.{name}": float(2 * right / claimed) if claimed else None
+            for name, right, claimed in zip(self.classes, hits, support + chosen, strict=True)
+        }
+
+    def scorer(
+        self, labels: Array, predictions: Array, metric: str
+    ) -> Callable[[Array], float | None]:
+        """Only the AUC needs the probabilities, and takes a sort for each class."""
+        if metric == "auc":
+            return super().scorer(labels, predictions, metric)
         answers = self.decide(predictions)
-        scores = metrics.by_class(labels, answers)
-        if self.outputs > _MOST_CLASSES_LISTED:
-            return scores
-        truths = labels[:, None] == np.arange(self.outputs)
-        scores["auc"] = metrics.mean_of(map(metrics.auc, truths.T, predictions.T))
-        for number, (name, truth) in enumerate(zip(self.classes, truths.T, strict=True)):
-            claimed = truth.sum() + (answers == number).sum()
-            scores[f"f1.{name}"] = (
-                float(2 * (answers[truth] == number).sum() / claimed) if claimed else None
-            )
-        return scores
+        scores_of = self._each_class if "." in metric else self._overall
+        return lambda kept: scores_of(labels[kept], answers[kept]).get(metric)
+
+    def column(self, metric: str) -> metrics.Column:
+        column = super().column(metric)
+        return column._replace(heading="F1") if metric.startswith("f1.") else column
 
     @property
     def main_metric(self) -> str:

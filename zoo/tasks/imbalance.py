@@ -35,7 +35,7 @@ class Discrete(Target):
         more than the rare rows' noise."""
         if not self.shares:
             return self
-        metric = metric if metric in _CORRECTED else "balanced_accuracy"
+        metric = next(m for m in (metric, self.ranks_by, "balanced_accuracy") if m in _CORRECTED)
         counts = self.counts(labels)
         noise = np.sqrt((0.25 / counts.clip(min=0.1)).sum()) / counts.size
         expected = 1.0 if metric == "balanced_accuracy" else 0.5

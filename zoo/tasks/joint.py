@@ -62,7 +62,7 @@ class Joint(Target, task="joint"):
     def own_scores(self, scores: Array) -> list[Array]:
         return np.split(scores, np.cumsum([part.outputs for part in self.parts])[:-1], axis=1)
 
-    def _scored(
+    def each_task(
         self, labels: Array, predictions: Array
     ) -> Iterator[tuple[Target, Array, Array, Array]]:
         for (part, known, own), p in zip(
@@ -80,7 +80,7 @@ class Joint(Target, task="joint"):
 
     def with_best_correction(self, labels: Array, predictions: Array, metric: str | None) -> Self:
         metric = (metric or "").partition(".")[0]
-        scored = self._scored(labels, predictions)
+        scored = self.each_task(labels, predictions)
         return replace(
             self, parts=tuple(t.with_best_correction(y, p, metric) for t, _, y, p in scored)
         )
@@ -157,7 +157,7 @@ class Joint(Target, task="joint"):
 
     def score(self, labels: Array, predictions: Array) -> metrics.Scores:
         """Each task's scores as `metric.name`. A plain `metric` is the mean where it is defined."""
-        scored = self._scored(labels, predictions)
+        scored = self.each_task(labels, predictions)
         return metrics.averaged(
             {
                 t.names[0]: (t.score(y, p) if len(y) else {}) | {"samples": len(y)}
@@ -172,10 +172,32 @@ class Joint(Target, task="joint"):
         alike = all((p.task, p.main_metric) == (first.task, first.main_metric) for p in self.parts)
         return first.main_metric if alike else f"{first.main_metric}.{first.names[0]}"
 
+    @property
+    def ranks_by(self) -> str:
+        own = self.parts[0].ranks_by
+        return ".".join([own, *self.main_metric.split(".", 1)[1:]])
+
+    @property
+    def table(self) -> tuple[str, ...]:
+        """The score that each task is ranked by, and the first other of its own table."""
+        return tuple(
+            f"{metric}.{part.names[0]}"
+            for part in self.parts
+            for metric in list(dict.fromkeys((part.ranks_by, *part.table)))[:2]
+        )
+
+    def column(self, metric: str) -> metrics.Column:
+        """A task's scores stand side by side beneath its name."""
+        for part in self.parts:
+            if metric.endswith(ending := f".{part.names[0]}"):
+                heading, share, variant = part.column(metric.removesuffix(ending))
+                return metrics.Column(part.names[0], share, f"{heading} {variant}".strip())
+        return super().column(metric)
+
     def by_sample(self, labels: Array, predictions: Array, metric: str) -> Array:
         metric, _, only = metric.partition(".")
         found = []
-        for part, known, y, p in self._scored(labels, predictions):
+        for part, known, y, p in self.each_task(labels, predictions):
             if only in ("", part.names[0]) and len(y):
                 found.append(np.zeros(len(known)))
                 found[-1][known] = part.by_sample(y, p, metric) / known.mean()

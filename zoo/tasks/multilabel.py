@@ -12,6 +12,8 @@ from zoo.tasks.labels import Columns, numbers
 
 
 class Multilabel(Discrete, task="multilabel"):
+    usual_table = ("balanced_accuracy", "f1_micro", "f1_macro", "auc")
+
     def encode(self, columns: Columns) -> Array:
         values = numbers(columns, self.task)
         values = self.convention.labels(values) if self.convention else values

@@ -15,6 +15,8 @@ _WILD = 100
 
 
 class Regression(Target, task="regression"):
+    usual_table = ("mae", "rmse", "corr", "ccc", "r2")
+
     def fitted(self, columns: Columns) -> Self:
         """With the medians as `offsets`, if float32 would blur the labels' differences."""
         values = numbers(columns, self.task)
@@ -65,16 +67,24 @@ class Regression(Target, task="regression"):
         return self.named("label", self.decode(self.encode(columns)))
 
     def score(self, labels: Array, predictions: Array) -> metrics.Scores:
-        scores_of = self.convention.score if self.convention else metrics.regression
-        return metrics.per_target(scores_of, self.names, labels, predictions)
+        return metrics.per_target(self._score_one, self.names, labels, predictions)
+
+    def _score_one(self, y: Array, p: Array) -> metrics.Scores:
+        if not self.convention:
+            return metrics.regression(y, p)
+        own, more = self.convention.score(y, p), metrics.squared_errors(*self._bounded(y, p))
+        return own | {key: value for key, value in more.items() if key not in own}
+
+    def _bounded(self, *arrays: Array) -> list[Array]:
+        bound = self.convention.bound if self.convention else np.inf
+        return [values.astype(np.float64).clip(-bound, bound) for values in arrays]
 
     @property
     def main_metric(self) -> str:
         return "mae"
 
     def by_sample(self, labels: Array, predictions: Array, metric: str) -> Array:
-        bound = self.convention.bound if self.convention else np.inf
-        y, p = (values.astype(np.float64).clip(-bound, bound) for values in (labels, predictions))
+        y, p = self._bounded(labels, predictions)
         return np.asarray(np.abs(y - p).mean(axis=1))
 
     def constant(self, labels: Array) -> Array:

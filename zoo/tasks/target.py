@@ -1,6 +1,7 @@
 """The interface of a task."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from zoo.errors import ZooError
 from zoo.io.arrays import Array
-from zoo.metrics import DEFINITIONS, Convention, Scores
+from zoo.metrics import COLUMNS, DEFINITIONS, MINIMISED, Column, Convention, Scores
 from zoo.tasks.labels import Columns, has_label
 
 
@@ -33,6 +34,7 @@ class Target(ABC):
     convention: Convention | None = field(default=None, compare=False, repr=False)
 
     by_task: ClassVar[dict[str, type["Target"]]] = {}
+    usual_table: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, task: str | None = None) -> None:
         if task:
@@ -159,6 +161,43 @@ class Target(ABC):
     @abstractmethod
     def main_metric(self) -> str:
         """A score that is a mean over samples, and so can be resampled and attributed."""
+
+    @property
+    def ranks_by(self) -> str:
+        """The score that a comparison tests and ranks by, unless it is told another."""
+        return (self.convention and self.convention.ranks_by) or self.main_metric
+
+    @property
+    def table(self) -> tuple[str, ...]:
+        """The scores that a paper would show, in order."""
+        own = self.convention
+        if own and (own.table or own.headline):
+            return own.table or tuple(dict.fromkeys((self.ranks_by, *own.headline)))
+        return self.usual_table
+
+    def column(self, metric: str) -> Column:
+        """How a paper shows a score."""
+        metric, _, name = metric.partition(".")
+        known = COLUMNS | dict(self.convention.columns if self.convention else {})
+        column = known.get(metric, Column(metric))
+        return column._replace(variant=f"{column.variant} {name}".strip())
+
+    def sign(self, metric: str) -> int:
+        """1 if a higher value of the score is better, and else -1."""
+        minimised = MINIMISED + (self.convention.minimised if self.convention else ())
+        return -1 if metric.partition(".")[0] in minimised else 1
+
+    def scorer(
+        self, labels: Array, predictions: Array, metric: str
+    ) -> Callable[[Array], float | None]:
+        """What gives one score for any part [N] of these rows, as resampling needs it."""
+        return lambda kept: self.score(labels[kept], predictions[kept]).get(metric)
+
+    def each_task(
+        self, labels: Array, predictions: Array
+    ) -> Iterator[tuple["Target", Array, Array, Array]]:
+        """Each single task, its labelled rows [N], and their labels and predictions."""
+        yield self, np.ones(len(labels), dtype=bool), labels, predictions
 
     @abstractmethod
     def by_sample(self, labels: Array, predictions: Array, metric: str) -> Array:

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from zoo.metrics import DEFINITIONS, Convention, Scores
-from zoo.tasks import Target
 from zoo.testing.subject import example_labels, require
 
 Build = Callable[[], Convention]
@@ -15,9 +15,9 @@ Build = Callable[[], Convention]
 def _scored(convention: Convention, count: int) -> tuple[Scores, float]:
     """The scores of noise, and the mean of the main one's values by sample."""
     target, columns = example_labels(convention.task, count)
-    target = Target.of(target.task, target.names, convention=convention)
+    target = replace(target, convention=convention)
     labels = target.encode(columns)
-    predictions = 4 * np.random.default_rng(1).random(labels.shape, dtype=np.float32) - 2
+    predictions = 4 * np.random.default_rng(1).random((count, target.outputs), dtype=np.float32) - 2
     by_sample = target.by_sample(labels, predictions, target.main_metric)
     scores = target.score(labels, predictions)
     return scores | {"main": scores.get(target.main_metric)}, float(by_sample.mean())
@@ -30,12 +30,18 @@ def plain_scores(build: Build) -> None:
 
 
 def defined_scores(build: Build) -> None:
-    """Each score has a definition, and those of its headline exist."""
+    """Each score has a definition, and those that it ranks by or shows exist."""
     convention = build()
     keys = {key for key in _scored(convention, 40)[0] if "." not in key} - {"main"}
     for key in keys - DEFINITIONS.keys() - convention.definitions.keys():
         require(False, f"{key} has no definition")
-    require(set(convention.headline) <= keys, "its headline names a score that it lacks")
+    named = {
+        "headline": convention.headline,
+        "table": convention.table,
+        "ranks_by": [convention.ranks_by] if convention.ranks_by else [],
+    }
+    for attribute, scores in named.items():
+        require(set(scores) <= keys, f"its {attribute} names a score that it lacks")
 
 
 def main_score(build: Build) -> None:

@@ -1,13 +1,24 @@
 from types import MappingProxyType
 
 from zoo.data import Array
-from zoo.metrics import Convention, Scores, accuracy, errors, weighted_f1
+from zoo.metrics import Column, Convention, Scores, accuracy, errors, weighted_f1
 
 
 class Sentiment(Convention):
     """CMU-MOSI and CMU-MOSEI, on the scale -3 to 3."""
 
     headline = ("corr", "acc2_non0", "f1_non0", "acc7")
+    table = ("acc7", "acc2_has0", "acc2_non0", "f1_has0", "f1_non0", "mae", "corr")
+    columns = MappingProxyType(
+        {
+            "acc7": Column("Acc-7", share=True),
+            "acc5": Column("Acc-5", share=True),
+            "acc2_has0": Column("Acc-2", share=True, variant="has-0"),
+            "acc2_non0": Column("Acc-2", share=True, variant="non-0"),
+            "f1_has0": Column("F1", share=True, variant="has-0"),
+            "f1_non0": Column("F1", share=True, variant="non-0"),
+        }
+    )
     definitions = MappingProxyType(
         {
             "acc2_has0": "y ≥ 0 against p ≥ 0, on all rows",

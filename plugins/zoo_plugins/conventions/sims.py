@@ -3,7 +3,7 @@ from types import MappingProxyType
 import numpy as np
 
 from zoo.data import Array
-from zoo.metrics import Convention, Scores, accuracy, errors, weighted_f1
+from zoo.metrics import Column, Convention, Scores, accuracy, errors, weighted_f1
 
 
 class Sims(Convention):
@@ -11,6 +11,11 @@ class Sims(Convention):
 
     bound = 1
     headline = ("corr", "acc2", "acc5", "f1")
+    table = ("acc2", "acc3", "acc5", "f1", "mae", "corr")
+    columns = MappingProxyType(
+        {f"acc{bins}": Column(f"Acc-{bins}", share=True) for bins in (2, 3, 5)}
+        | {"f1": Column("F1", share=True)}
+    )
     definitions = MappingProxyType(
         {
             "acc2": "y > 0 against p > 0, on all rows",

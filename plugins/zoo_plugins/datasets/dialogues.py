@@ -134,7 +134,7 @@ class Dialogues(Reader):
         return Dataset(
             {name: _vectors(flat[name]) for name in _MODALITIES if name in flat},
             conversations.turn_columns(dialogue, order, speakers) | labels,
-            [LabelSet((name,)) for name in labels],
+            [LabelSet((n,), metrics="weighted-f1" if names.get(n) else None) for n in labels],
             ids,
             split=as_strings(map(splits.get, dialogue)),
             groups=as_strings(dialogue),

@@ -112,7 +112,7 @@ class MELD(Reader):
         return Dataset(
             modalities,
             conversations.turn_columns(talks, order, table.strings("speaker")) | labels,
-            [LabelSet((name,), "classification") for name in labels],
+            [LabelSet((name,), "classification", "weighted-f1") for name in labels],
             ids,
             split=splits,
             groups=talks,

@@ -139,7 +139,12 @@ class MERBench(Reader):
         return Dataset(
             modalities,
             labels,
-            [LabelSet((n,), "regression" if n == "valence" else "classification") for n in labels],
+            [
+                LabelSet((name,), "regression")
+                if name == "valence"
+                else LabelSet((name,), "classification", "weighted-f1")
+                for name in labels
+            ],
             ids,
             split=as_strings(splits[corpus] for corpus, _, _ in rows),
             groups=as_strings(name[:5] for name in ids) if conversations.is_iemocap(ids) else None,
