@@ -161,8 +161,8 @@ def test_users_text_stays_text_in_every_form(of_classes):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_every_table_compiles_with_booktabs_alone(of_classes):
     tables = "\n".join(path.read_text(encoding="utf-8") for path in of_classes.paper.glob("*.tex"))
-    document = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}\end{{document}}"
-    Path("paper.tex").write_text(document, encoding="utf-8")
+    start, end = r"\documentclass{article}\usepackage{booktabs}\begin{document}", r"\end{document}"
+    Path("paper.tex").write_text(start + tables + end, encoding="utf-8")
     subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], check=True, capture_output=True)
     assert tables.count(r"\toprule") >= 10
 
