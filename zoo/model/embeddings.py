@@ -110,15 +110,14 @@ def _of_ensemble(
     ensemble: Ensemble, dataset: Dataset, rows: Array, batch_size: int
 ) -> tuple[Array, dict[str, Array]]:
     """The members' vectors stand side by side. Where a network has some, a fit's are left out."""
-    total = np.zeros((len(rows), ensemble.target.outputs))
-    learned, fitted = dict[str, list[Array]](), dict[str, list[Array]]()
-    for weight, member, own in ensemble.shares_of(dataset.take(rows)):
+    each, learned, fitted = [], dict[str, list[Array]](), dict[str, list[Array]]()
+    for member, own in ensemble.views(dataset.take(rows)):
         predictions, vectors = _of_network(member, own, np.arange(len(rows)), batch_size)
-        total += weight * predictions.astype(np.float64)
+        each.append(predictions)
         for name, values in vectors.items():
             (fitted if _is_fitted(member) else learned).setdefault(name, []).append(values)
     joined = {name: np.hstack(own) for name, own in (fitted | learned).items()}
-    return np.asarray(total, dtype=np.float32), joined
+    return ensemble.combine(each), joined
 
 
 def _is_fitted(model: Model) -> bool:
