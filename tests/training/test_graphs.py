@@ -20,7 +20,7 @@ from zoo.errors import ZooWarning
 from zoo.model.batching import bucket
 from zoo.model.experiment import prepare
 from zoo.plugins.catalog import default_catalog
-from zoo.training import graphs, loop
+from zoo.training import bulk, graphs, loop
 from zoo.training.run import make_trainer
 from zoo.training.turns import RunScope, interleave
 from zoo_plugins.fusions.df import DeepFusion
@@ -284,7 +284,8 @@ def test_graphs_go_as_their_run_ends_without_the_garbage_collector(ending, monke
     assert not ALIVE
 
 
-def test_checking_a_graph_holds_one_copy_of_the_state():
+def test_checking_a_graph_holds_one_copy_of_the_state(monkeypatch):
+    monkeypatch.setattr(bulk, "GROUP_BYTES", 4000)
     state, copies, most = [torch.zeros(1000) for _ in range(10)], weakref.WeakSet(), [0]
 
     class Counts(TorchDispatchMode):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -61,11 +62,23 @@ class Batcher:
         self.needs = np.vstack(
             [lengths, np.where(anchored > 0, anchored, lengths.max(axis=0))]
         ).clip(min=1)
-        self.longest, self.costs = self.needs.max(axis=1).tolist(), lengths.sum(axis=0)
+        self.costs = lengths.sum(axis=0)
+
+    @cached_property
+    def _buckets(self) -> tuple[Array, list[Shape]]:
+        """Each row's bucket, by its longest modality, and the shape that holds all rows up to each.
+        A bucket for each modality would multiply the shapes."""
+        longest, places = np.unique(self.needs.max(axis=0), return_inverse=True)
+        numbers = np.unique(list(map(bucket, longest.tolist())), return_inverse=True)[1][places]
+        shapes = [self.needs[:, numbers <= n].max(axis=1) for n in range(numbers.max() + 1)]
+        return numbers, [tuple(shape.tolist()) for shape in shapes]
 
     def shape(self, rows: Array, bucketed: bool = False) -> Shape:
-        needs = self.needs[:, rows].max(axis=1).tolist()
-        return tuple(map(min, map(bucket, needs), self.longest) if bucketed else needs)
+        """The least that holds these rows; or one of a few shapes, which serve all batches."""
+        if not bucketed:
+            return tuple(self.needs[:, rows].max(axis=1).tolist())
+        numbers, shapes = self._buckets
+        return shapes[int(numbers[rows].max())]
 
     def gather(self, rows: Tensor, shape: Shape) -> Batch:
         """Rows [B] on the `home` device, padded to `shape` with the first stored step."""
@@ -86,7 +99,9 @@ class Batcher:
 
     def upload(self, batches: list[Array]) -> tuple[Tensor, ...]:
         """Move many batches' row numbers in one transfer."""
-        joined = torch.from_numpy(np.concatenate(batches)).to(self.home)
+        joined = torch.from_numpy(np.concatenate(batches))
+        if self.home.type == "cuda":  # from pinned memory, the host does not wait for the device
+            joined = joined.pin_memory().to(self.home, non_blocking=True)
         return tuple(joined.split(list(map(len, batches))))
 
     def by_length(self, rows: Array, size: int) -> list[Array]:

@@ -1,6 +1,5 @@
 """Replaying a step as a CUDA graph, once it has been shown to equal the eager step."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
@@ -11,6 +10,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from zoo.errors import warn
+from zoo.training.bulk import copies, grouped
 from zoo.training.turns import RunScope
 
 Step = Callable[[Tensor], Tensor]
@@ -39,18 +39,12 @@ class CaptureCheck(TorchDispatchMode):
         return result
 
 
-def _on_host(tensor: Tensor) -> Tensor:
-    return tensor.to("cpu", copy=True)
-
-
-def _distance(first: Tensor, second: Tensor) -> float:
-    return float(torch.dist(first.cpu(), second.cpu())) if first.is_floating_point() else 0.0
-
-
-def _agree(eager: Tensor, replayed: Tensor, scale: float) -> bool:
-    """Within what the order of a GPU's additions, or its choice of kernel, explains."""
-    close = _distance(eager, replayed) <= 5e-3 * scale + 1e-6 < math.inf
-    return close or not eager.isfinite().all()
+def _distances(spent: list[Tensor], others: list[Tensor]) -> Tensor:
+    """The distance within each pair. The differences overwrite `spent`."""
+    if not spent[0].is_floating_point():
+        return spent[0].new_zeros(len(spent), dtype=torch.float32)
+    torch._foreach_sub_(spent, others)
+    return torch.stack(torch._foreach_norm(spent)).float()
 
 
 class Graphs:
@@ -68,19 +62,24 @@ class Graphs:
         self._addresses: list[int] = []
 
     def __call__(self, key: Hashable, step: Step, rows: Tensor) -> Tensor:
-        """`step(rows)`. For one key, the step must do the same work whatever the rows."""
+        """`step(rows)`. For one key, the step must do the same work whatever the rows.
+        The next call may overwrite the result."""
         if not self.enabled or (key not in self.captured and len(self.captured) >= MAX_GRAPHS):
             return step(rows)
         self.uses[key] += 1
-        if self.uses[key] == 1:  # this also warms the step up, and creates its lazy state
-            with CaptureCheck(self.scope.device) as check:
-                result = step(rows)
-            if check.obstacle:
-                self._refuse(check.obstacle)
-            return result
-        if key not in self.captured or self.uses[key] in _CHECKED_USES:
+        if key in self.captured and self.uses[key] not in _CHECKED_USES:
+            return self._replay(key, rows)
+        if not self.scope.has_room():
+            self._refuse("they need as much memory again as the run has, and less is free")
+            return step(rows)
+        if self.uses[key] > 1:
             return self._verify(key, step, rows)
-        return self._replay(key, rows)
+        # This also warms the step up, and creates its lazy state.
+        with CaptureCheck(self.scope.device) as check:
+            result = step(rows)
+        if check.obstacle:
+            self._refuse(check.obstacle)
+        return result
 
     def refuse_if_moved(self) -> None:
         """A graph holds addresses, so it is stale once a part has replaced one of its tensors."""
@@ -96,23 +95,25 @@ class Graphs:
         if self._live:
             with suppress(torch.AcceleratorError):  # the run has already reported a broken device
                 self.scope.end()
+                self._live.clear()
+                self.scope.free_graph_memory()
             self._live.clear()
 
     def _replay(self, key: Hashable, rows: Tensor) -> Tensor:
         static_rows, result, replay = self._live[key]
         static_rows.copy_(rows)
         replay()
-        return result.clone()
+        return result
 
     def _verify(self, key: Hashable, step: Step, rows: Tensor) -> Tensor:
         """Take the step both ways from one state, and keep the eager outcome. This needs one
-        copy of the state, which is on the host."""
-        tensors = [tensor.data for tensor in self.state()]
-        held, random_state = [_on_host(tensor) for tensor in tensors], self.scope.random_state()
+        copy of the state."""
+        groups = list(grouped(tensor.data for tensor in self.state()))
+        held, random_state = list(map(copies, groups)), self.scope.random_state()
 
         def rewind() -> None:
-            for tensor, value in zip(tensors, held, strict=True):
-                tensor.copy_(value)
+            for group, values in zip(groups, held, strict=True):
+                torch._foreach_copy_(group, values)
             self.scope.set_random_state(random_state)
 
         try:
@@ -121,7 +122,7 @@ class Graphs:
                 self._live[key] = (static_rows, *self.scope.capture(lambda: step(static_rows)))
                 self.captured.add(key)
                 rewind()
-            replayed = self._replay(key, rows)
+            replayed = self._replay(key, rows).clone()
         except RuntimeError as error:
             self._refuse(f"the capture failed ({str(error).splitlines()[0]})")
         if not self.enabled:
@@ -129,14 +130,20 @@ class Graphs:
             return step(rows)
         # The tolerance follows the change, since a weight looks alike after almost any one step.
         changes = []
-        for number, tensor in enumerate(tensors):
-            before, held[number] = held[number], _on_host(tensor)
-            changes.append(_distance(before, held[number]))
-            tensor.copy_(before)
+        for number, group in enumerate(groups):
+            before, held[number] = held[number], copies(group)
+            torch._foreach_copy_(group, before)
+            changes.append(_distances(before, held[number]))
         self.scope.set_random_state(random_state)
         result = step(rows)
-        same = _agree(result, replayed, float(result.norm()))
-        if not (same and all(map(_agree, tensors, held, changes))):
+        groups.append([result.detach()])
+        changes.append(result.detach().norm()[None])
+        gaps = torch.cat(list(map(_distances, [*held, [replayed]], groups)))
+        # Within what the order of a GPU's additions, or its choice of kernel, explains.
+        limits = 5e-3 * torch.cat(changes) + 1e-6
+        close = ((gaps <= limits) & limits.isfinite()).tolist()
+        eager = (tensor for group in groups for tensor in group)
+        if any(not near and t.isfinite().all() for near, t in zip(close, eager, strict=True)):
             self._refuse("a replay did not match the eager step")
         return result
 

@@ -11,6 +11,7 @@ from torch import Tensor, optim
 
 from zoo.config import TrainConfig
 from zoo.errors import ZooError
+from zoo.training.bulk import grouped, swap
 from zoo.training.objective import Objective
 
 _OPTIMISERS: dict[str, Any] = {
@@ -84,6 +85,20 @@ class Optimiser:
                 group["lr"] = group["peak"] * factor
         return settings.lr * factor
 
+    @contextmanager
+    def adding_gradients(self) -> Iterator[None]:
+        """Around a backward pass with static gradients: one kernel adds to all, not one to each."""
+        static = {weight: weight.grad for weight in self.parameters if weight.grad is not None}
+        for weight in static:
+            weight.grad = None
+        try:
+            yield
+            if new := {own: w.grad for w, own in static.items() if w.grad is not None}:
+                torch._foreach_add_(list(new), list(new.values()))
+        finally:
+            for weight, own in static.items():
+                weight.grad = own
+
     def step(self) -> None:
         if self.settings.clip:
             torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.clip, foreach=True)
@@ -112,11 +127,10 @@ class Optimiser:
         finally:
             self._swap_averages()
 
+    @torch.no_grad()
     def _swap_averages(self) -> None:
-        for parameter, average in zip(self.parameters, self.averages, strict=False):
-            own = parameter.detach().clone()
-            parameter.data.copy_(average)
-            average.copy_(own)
+        for pair in zip(grouped(self.parameters), grouped(self.averages), strict=False):
+            swap(*pair)
 
     def state(self) -> dict[str, Tensor]:
         state = {f"{number}/average": average for number, average in enumerate(self.averages)}

@@ -40,6 +40,9 @@ class Stepper:
         self.objective, self.optimiser, self.batcher = objective, optimiser, batcher
         self.samples, self.totals = samples, torch.zeros(1 + MAX_TERMS, device=batcher.device)
         self.term_names: dict[str, int] = {}
+        # Random draws follow the padded shape, so a GPU pads alike with graphs and without.
+        on_gpu = batcher.home.type == "cuda"
+        self.bucketed = on_gpu and all(part.capturable for part in objective.parts)
 
     @property
     def graph_count(self) -> int | str:
@@ -78,8 +81,8 @@ class Stepper:
     def close(self) -> None:
         """Let go of whatever must not wait for the garbage collector."""
 
-    def _training_shape(self, rows: Array, bucketed: bool = False) -> Shape:
-        shape = self.batcher.shape(rows, bucketed)
+    def _training_shape(self, rows: Array) -> Shape:
+        shape = self.batcher.shape(rows, self.bucketed)
         # A sample whose anchor is dropped is aligned to its longest modality instead.
         return (*shape[:-1], max(shape)) if self.objective.drop_rate else shape
 
@@ -112,6 +115,7 @@ class GraphedStepper(Stepper):
         scope: RunScope,
     ) -> None:
         super().__init__(objective, optimiser, batcher, samples)
+        self.bucketed = True
         self.graphs = Graphs(scope, partial(_mutable, self.totals, objective, optimiser))
 
     @property
@@ -125,28 +129,32 @@ class GraphedStepper(Stepper):
     def backward(self, shares: Sequence[Share]) -> None:
         samples = sum(share.whole for share in shares)
         for share in shares:
-            key = (self._training_shape(share.rows, self.graphs.enabled), share.size, samples)
-            step = partial(self._backward, self.objective, *key)
-            self.graphs(("backward", *key), step, share.uploaded)
+            key = (self._training_shape(share.rows), share.size, samples)
+            self.graphs(("backward", *key), partial(self._add_gradients, *key), share.uploaded)
 
     def update(self) -> None:
         def step(unused: Tensor) -> Tensor:
             Stepper.update(self)
             return unused
 
-        self.graphs("update", step, self.totals[:1])
+        self.graphs("update", step, self.totals[:0])
 
     def infer(self, rows: Array) -> Tensor:
-        shape = self.batcher.shape(rows, self.graphs.enabled)
+        shape = self.batcher.shape(rows, bucketed=True)
 
         def forward(indices: Tensor) -> Tensor:
             outputs: Tensor = self.objective.model(*self.batcher.gather(indices, shape))
             return outputs
 
-        return self.graphs(("infer", shape, len(rows)), forward, self.batcher.upload([rows])[0])
+        key = ("infer", shape, len(rows))
+        return self.graphs(key, forward, self.batcher.upload([rows])[0]).clone()
 
     def close(self) -> None:
         self.graphs.release()
+
+    def _add_gradients(self, shape: Shape, count: int, samples: float, rows: Tensor) -> Tensor:
+        with self.optimiser.adding_gradients():
+            return self._backward(self.objective, shape, count, samples, rows)
 
 
 class DistributedStepper(Stepper):

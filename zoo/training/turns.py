@@ -67,16 +67,30 @@ class RunScope:
 
     def capture(self, work: Callable[[], Tensor]) -> tuple[Tensor, Callable[[], None]]:
         """Record `work`. Returns the tensor that will hold its result, and what replays it."""
+        # Unlike `torch.cuda.graph`, this neither waits for other runs nor empties their caches.
         graph = torch.cuda.CUDAGraph()
         try:
-            with torch.cuda.graph(graph, pool=self.pool, stream=self.stream):
+            graph.capture_begin(self.pool, capture_error_mode="thread_local")
+            try:
                 result = work()
+            finally:
+                graph.capture_end()
         except RuntimeError:
             # A broken capture can leave the generator unusable.
             self.generator = torch.Generator(self.stream.device)
             self.shared.graphsafe_set_state(self.generator)
             raise
         return result, graph.replay
+
+    def has_room(self) -> bool:
+        """Whether the device could hold all that this process has on it a second time."""
+        on_gpu, cuda = self.device.type == "cuda", torch.cuda
+        return not on_gpu or cuda.mem_get_info(self.device)[0] > cuda.memory_reserved(self.device)
+
+    def free_graph_memory(self) -> None:
+        """Destroyed graphs leave their memory reserved, where no other run can use it."""
+        if self.device.type == "cuda":
+            torch.cuda.empty_cache()
 
 
 def finish(job: Job[T]) -> T:
