@@ -32,7 +32,13 @@ def timed(work, repeats):
     return float(np.median(seconds))
 
 
-def time_mmsa(name, data, epochs, device, scratch, runs):
+def begin(device):
+    """The clock of a whole run starts once the data is read and the device is awake."""
+    torch.zeros(1, device=device).cpu()
+    return time.perf_counter()
+
+
+def time_mmsa(name, data, epochs, device, scratch, runs, loaders=0):
     # Its gradients vanish over the padding, and denormal numbers then slow it up to fiftyfold.
     torch.set_flush_denormal(True)
     from MMSA import get_config_regression
@@ -48,7 +54,8 @@ def time_mmsa(name, data, epochs, device, scratch, runs):
     args.update(custom_feature=data, feature_T="", feature_A="", feature_V="", cur_seed=1)
     args.update(train_mode="regression", device=torch.device(device), early_stop=10**6)
     args.model_save_path = scratch / "model.pth"
-    loaders = MMDataLoader(args, num_workers=0)
+    loaders = MMDataLoader(args, num_workers=loaders)
+    started = begin(device)
     model, trainer, marks = AMIO(args).to(device), ATIO().getTrain(args), []
     evaluate = trainer.do_test
 
@@ -63,7 +70,9 @@ def time_mmsa(name, data, epochs, device, scratch, runs):
     with suppress(Enough):
         trainer.do_train(model, loaders)
     return {
-        "epoch": float(np.median(np.diff(marks))) * runs,
+        "epoch": float(np.median(np.diff(marks))),
+        "first": marks[0] - started,
+        "batches": len(loaders["train"]),
         "inference": timed(partial(evaluate, model, loaders["train"]), min(epochs, 3)),
         "parameters": sum(p.numel() for p in model.parameters() if p.requires_grad),
     }
@@ -79,15 +88,19 @@ def time_zoo(name, data, epochs, device, scratch, runs):
     from zoo.training.turns import interleave
 
     dataset, jobs, marks = load_data(data), [], []
-    warm_up = 4 if device == "cuda" else 1  # graphs are captured and checked in the first epochs
+    # On a GPU, the first half has most of the capturing, and the state is not saved every epoch.
+    warm_up, middle = (epochs // 2, np.mean) if device == "cuda" else (1, np.median)
+    epochs += device != "cuda"
+    started = begin(device)
     for seed in range(runs):
-        settings = {"epochs": epochs + warm_up, "patience": 0, "device": device, "seed": seed}
+        settings = {"epochs": epochs, "patience": 0, "device": device, "seed": seed}
         settings["graphs"] = device == "cuda"
         experiment = prepare(name, dataset, {"train": settings}, default_catalog())
         trainer, folder = make_trainer(experiment), RunFolder(scratch / str(seed))
         mark = None if seed else lambda _: marks.append(time.perf_counter())
         jobs.append(execute(experiment, trainer, folder, resume=False, on_epoch=mark))
     run, *_ = interleave(jobs, runs)
+    whole = time.perf_counter() - started
 
     def predict():
         rows, size = experiment.rows["train"], trainer.settings.batch_size
@@ -95,8 +108,9 @@ def time_zoo(name, data, epochs, device, scratch, runs):
         score_outputs(trainer.model.head, outputs, experiment.labels("train"))
 
     return {
-        "epoch": float(np.median(np.diff(marks[warm_up - 1 :]))),
-        "inference": timed(predict, min(epochs, 3)),
+        "epoch": float(middle(np.diff(marks[warm_up - 1 :]))),
+        "whole": whole,
+        "inference": timed(predict, min(epochs - warm_up, 3)),
         "parameters": run.provenance["cost"]["parameters"],
         "graphs": run.provenance["cost"]["graphs"],
     }
@@ -104,6 +118,7 @@ def time_zoo(name, data, epochs, device, scratch, runs):
 
 if __name__ == "__main__":
     os.environ["TQDM_DISABLE"] = "1"
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # so that no import starts CUDA before a fork
     contender = {"zoo": time_zoo, "mmsa": time_mmsa}[sys.argv[1]]
     for module in ("MMSA" if contender is time_mmsa else "zoo.training.run", "torch._dynamo"):
         import_module(module)

@@ -2,7 +2,8 @@
 
     pip install --no-deps MMSA==2.2.1
     pip install transformers easydict pandas scikit-learn tqdm nvidia-ml-py
-    python benchmarks/speed.py [--device cuda] [--parts mosi mosei unpadded entries limits]
+    python benchmarks/speed.py [--parts mosi mosei unpadded entries limits]
+    python benchmarks/speed.py --device cuda [--parts mosi mosei unpadded]
 
 Both sides get the same file, layer sizes, batch size and threads, in float32.
 """
@@ -15,6 +16,7 @@ import sys
 import tempfile
 import time
 from functools import cache
+from math import ceil
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -28,7 +30,7 @@ CASES = {
     "mfn": (2, {"mosi": 1284, "mosei": 1024, "unpadded": 256}),
     "mult": (1, {"mosi": 1284, "mosei": 192, "unpadded": 64}),
 }
-CONCURRENT_RUNS = 8
+CONCURRENT_RUNS, RUN_BATCHES = 8, 1000
 
 
 class Bench:
@@ -50,10 +52,10 @@ class Bench:
             env=os.environ | {"TQDM_DISABLE": "1"},
         )
 
-    def time(self, library, name, shape="mosi", samples=1284, epochs=3, runs=1):
+    def time(self, library, name, shape="mosi", samples=1284, epochs=3, runs=1, **more):
         request = {"name": name, "data": self.data(shape, samples), "epochs": epochs, "runs": runs}
         server = self.server(library)
-        print(json.dumps(request | {"device": self.device}), file=server.stdin, flush=True)
+        print(json.dumps(request | more | {"device": self.device}), file=server.stdin, flush=True)
         return json.loads(server.stdout.readline())
 
 
@@ -68,11 +70,9 @@ def row(*cells):
 
 def against_mmsa(bench, shape):
     row(shape, "samples", "parameters, MMSA / ours", "epoch s", "training", "inference", "peak GB")
-    ratios = {"epoch": [], "inference": [], "concurrent": []}
+    ratios = {"epoch": [], "inference": []}
     for name, (epochs, sizes) in CASES.items():
-        samples, epochs = (
-            (SHAPES[shape][0], 3) if bench.device == "cuda" else (sizes[shape], epochs)
-        )
+        samples = sizes[shape]
         theirs = bench.time("mmsa", name, shape, samples, epochs)
         ours = bench.time("zoo", f"{name}-mmsa", shape, samples, epochs)
         for key in ("epoch", "inference"):
@@ -82,16 +82,46 @@ def against_mmsa(bench, shape):
             for k, f in (("parameters", ","), ("epoch", ".2f"), ("gb", ".1f"))
         ]
         row(name, samples, *both[:2], ratios["epoch"][-1], ratios["inference"][-1], both[2])
-        if bench.device == "cuda":
-            together = bench.time("zoo", f"{name}-mmsa", shape, samples, epochs, CONCURRENT_RUNS)
-            ratios["concurrent"].append(CONCURRENT_RUNS * theirs["epoch"] / together["epoch"])
-            row(f"{CONCURRENT_RUNS} at once", ratios["concurrent"][-1], f"graphs: {ours['graphs']}")
         if (name, shape) == ("tfn", "mosi"):
             hoidp = bench.time("zoo", "hoidp-mmsa")
             row("HOIDP against MMSA's TFN", theirs["epoch"] / hoidp["epoch"])
+    summarise(ratios)
+
+
+def against_mmsa_on_a_gpu(bench, shape):
+    """A whole run has about `RUN_BATCHES` batches. MMSA's is its first epoch plus median ones."""
+    kinds = ["epoch", "whole run"]
+    kinds += [f"{kind}, {CONCURRENT_RUNS} at once" for kind in kinds]
+    ratios, samples = {kind: [] for kind in [*kinds, "inference"]}, SHAPES[shape][0]
+    row(shape, "epoch ms, MMSA / ours", "whole run s", "graphs", *ratios)
+    for name, (epochs, _) in CASES.items():
+        theirs = bench.time("mmsa", name, shape, samples, epochs)
+        epochs = max(4, ceil(RUN_BATCHES / theirs["batches"]))
+        theirs["whole"] = theirs["first"] + (epochs - 1) * theirs["epoch"]
+        ours = {
+            runs: bench.time("zoo", f"{name}-mmsa", shape, samples, epochs, runs)
+            for runs in (1, CONCURRENT_RUNS)
+        }
+        found = [
+            n * theirs[key] / own[key] for n, own in ours.items() for key in ("epoch", "whole")
+        ]
+        found.append(theirs["inference"] / ours[1]["inference"])
+        for values, ratio in zip(ratios.values(), found, strict=True):
+            values.append(ratio)
+        epoch = f"{1000 * theirs['epoch']:.0f} / {1000 * ours[1]['epoch']:.0f}"
+        row(
+            name,
+            epoch,
+            f"{theirs['whole']:.1f} / {ours[1]['whole']:.1f}",
+            ours[1]["graphs"],
+            *found,
+        )
+    summarise(ratios)
+
+
+def summarise(ratios):
     for key, values in ratios.items():
-        if values:
-            row(key, "geometric mean", geometric_mean(values), "worst", min(values))
+        row(key, "geometric mean", geometric_mean(values), "worst", min(values))
 
 
 def entries(bench):
@@ -143,7 +173,7 @@ def main():
         for part in args.parts:
             print()
             if part in SHAPES:
-                against_mmsa(bench, part)
+                (against_mmsa_on_a_gpu if args.device == "cuda" else against_mmsa)(bench, part)
             else:
                 {"entries": entries, "limits": limits}[part](bench)
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from zoo.studies.auto.command import auto as auto
     from zoo.studies.comparison import compare as compare
     from zoo.studies.tuning import tune as tune
+    from zoo.testing.device import check_device as check_device
     from zoo.training.run import train as train
 
 _HOMES = {
@@ -39,6 +40,7 @@ _HOMES = {
     "Ensemble": "model.ensemble",
     "Model": "model.composed",
     "add_plugin": "plugins.catalog",
+    "check_device": "testing.device",
     "compose": "model.composition",
     "convert_data": "data.conversion",
     "data_info": "data.info",

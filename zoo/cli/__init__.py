@@ -11,6 +11,7 @@ import typer
 
 from zoo.cli import (
     auto,
+    check_device,
     compare,
     compose,
     compress,
@@ -46,6 +47,7 @@ app.command("tune", cls=Command)(tune.tune)
 app.command("explain", cls=Command)(explain.explain)
 app.command("compress", cls=Command)(compress.compress)
 app.command("export", cls=Command)(export.export)
+app.command("check-device", cls=Command)(check_device.check_device)
 app.add_typer(data.app, name="data")
 app.add_typer(plugin.app, name="plugin")
 

@@ -41,6 +41,10 @@ def plain(value: object, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], number(value, 4)), style)
 
 
+def verdict(passed: bool) -> Text:
+    return plain("pass", "green") if passed else plain("FAIL", "bold red")
+
+
 def table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Grid:
     """A table whose columns of numbers are set to the right."""
     rows = list(rows)

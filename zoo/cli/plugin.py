@@ -5,7 +5,7 @@ import typer
 
 import zoo
 from zoo.cli import flags
-from zoo.cli.output import Report, command, plain, table
+from zoo.cli.output import Report, command, plain, table, verdict
 from zoo.plugins import KINDS
 
 app = typer.Typer(help="Create or check a plugin.", no_args_is_help=True)
@@ -52,7 +52,7 @@ def check(
         [
             result["component"],
             result["check"],
-            plain("pass", "green") if result["passed"] else plain("FAIL", "bold red"),
+            verdict(result["passed"]),
             result["rule"] if result["passed"] else f"{result['rule']} But {result['problem']}.",
         ]
         for result in results

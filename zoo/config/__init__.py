@@ -234,7 +234,7 @@ class TrainConfig(Schema):
         default={}, description="training methods: their names, or their options by name"
     )
     log: Chosen = Field(default={}, description="loggers, in the same form")
-    graphs: bool = Field(default=False, description="on a GPU, replay the steps as CUDA graphs")
+    graphs: bool = Field(default=True, description="on a GPU, replay the steps as CUDA graphs")
     device: str = Field(
         default="auto", description="`auto` takes CUDA if there is one, else the CPU"
     )

@@ -32,12 +32,12 @@ def _load(extractor: Extractor, item: Item) -> Any:
         return extractor.load(file)
 
 
-def _extract(extractor: Extractor, loaded: Sequence[Any]) -> list[Features]:
+def _extract(extractor: Extractor, loaded: Sequence[Any], device: str = "cpu") -> list[Features]:
     require(all(item is not None for item in loaded), "it loads nothing from one of its examples")
     found: list[Features] = []
     for start in range(0, len(loaded), extractor.batch_size):
         batch = loaded[start : start + extractor.batch_size]
-        results = [r for r in extractor.extract(batch, "cpu") if isinstance(r, Features)]
+        results = [r for r in extractor.extract(batch, device) if isinstance(r, Features)]
         require(len(results) == len(batch), "it does not give `Features` for each example")
         found += results
     return found
@@ -56,6 +56,13 @@ def _close(one: Any, other: Any) -> bool:
 
 def _same(ones: Sequence[Features], others: Sequence[Features]) -> bool:
     return all(all(map(_close, one, other)) for one, other in zip(ones, others, strict=True))
+
+
+def same_features_on(extractor: Extractor, device: str) -> None:
+    with _examples(extractor) as items:
+        loaded = [_load(extractor, item) for item in items]
+        here, there = (_extract(extractor, loaded, place) for place in ("cpu", device))
+    require(_same(here, there), "its features differ")
 
 
 def declared_input(build: Build) -> None:
