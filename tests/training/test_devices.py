@@ -10,6 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import zoo
 from helpers import arrays
@@ -37,6 +39,7 @@ def gpus(monkeypatch):
     started worker saw and was sent."""
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(executors, "usable_cores", lambda: 3)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,7")
     started = []
 
@@ -65,8 +68,9 @@ def gpus(monkeypatch):
 @pytest.mark.parametrize(
     ("device", "workers", "first_round"),
     [
-        ("auto", None, [("4", 1), ("5", 1), ("7", 1)]),
-        ("cuda:2", None, [("7", 1)]),
+        ("auto", None, [("4", 2), ("5", 2), ("7", 2)]),
+        ("cuda:2", None, [("7", 2), ("7", 2), ("7", 2)]),
+        ("cuda:2", 8, [("7", 3), ("7", 3)]),
         ("cuda:1", 4, [("5", 4)]),
         ("cuda", 1, [("4", 1)]),
         ("cuda", 2, [("4", 1), ("5", 1)]),
@@ -81,14 +85,32 @@ def test_a_study_uses_the_gpus_and_workers_that_it_is_given(gpus, device, worker
     assert {name for p in gpus for name in p.sent[0]} == {"cpu" if device == "cpu" else "cuda"}
     # A CUDA error may stick, so a GPU's worker gets nothing more after a failure.
     assert all(len(p.sent) == 1 for p in gpus) == (device != "cpu")
+    # What failed in company is tried again alone.
+    assert sum(len(sent) == 1 for p in gpus for sent in p.sent) >= 6
+
+
+@pytest.mark.parametrize(("workers", "first"), [(None, 1), (3, 3)])
+def test_runs_that_may_be_large_share_a_gpu_only_if_asked(gpus, workers, first):
+    settings = {"seeds": 3, "baselines": False, "device": "cuda:0", "workers": workers}
+    zoo.compare(["df-decision"], data=arrays(), **settings)
+    assert len(gpus[0].sent[0]) == first
+
+
+@given(st.integers(3, 32), st.integers(1, 8), st.integers(2, 100))
+def test_no_run_among_others_is_sent_by_itself(width, workers, tasks):
+    left = tasks
+    while left:
+        size = executors._group_size(width, workers, tasks, left)
+        assert 2 <= size <= min(width, left)
+        left -= size
 
 
 def test_a_gpu_that_is_not_there_is_refused_and_no_two_runs_share_a_stream(gpus):
     with pytest.raises(ZooError, match="'cuda:3' is not available"):
         zoo.compare(["df"], data=arrays(), device="cuda:3")
     with pytest.warns(ZooWarning, match="at most 32"):
-        (worker,) = executors.LocalWorkers(40, torch.device("cuda:0")).workers
-    assert worker.width == 32
+        workers = executors.LocalWorkers(40, torch.device("cuda:0")).workers
+    assert [worker.width for worker in workers] == [11, 11, 10]
 
 
 def test_runs_that_take_turns_do_not_time_each_other(monkeypatch):

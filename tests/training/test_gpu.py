@@ -35,9 +35,6 @@ def assert_same_training(one, other):
 class Shortens(Method):
     capturable = True
 
-    def __init__(self, wiring):
-        super().__init__()
-
     def augment(self, inputs):
         return {
             name: Stream(values, (lengths * torch.rand_like(values[:, 0, 0])).ceil().long())
@@ -118,7 +115,7 @@ else:
     distributed.new_group = own
     stepper.DistributedStepper.begin_epoch = stepper.Stepper.begin_epoch
     backward = stepper.Stepper._backward
-    stepper.Stepper._backward = lambda s, o, shape, n, of, rows: backward(s, o, shape, n, 2 * of, rows)
+    stepper.Stepper._backward = lambda *a: backward(*a[:4], 2 * a[4], a[5])
 zoo.train("config.json", output="together")
 """
 

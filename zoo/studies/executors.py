@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from itertools import compress
 from math import ceil
 from typing import Protocol
 
@@ -17,12 +18,14 @@ import torch
 from zoo.data.dataset import Dataset
 from zoo.errors import warn
 from zoo.memory import total_memory
-from zoo.plugins.catalog import Catalog
+from zoo.plugins.catalog import Catalog, default_catalog
 from zoo.studies.jobs import perform
 from zoo.studies.plans import PlannedRun
 
 MAX_RUNS_PER_GPU = 32
 """torch has this many streams, and two runs must never share one."""
+RUNS_PER_PROCESS, PROCESSES_PER_GPU = 4, 4
+"""Small runs share a GPU on streams, and several processes share the host's part of the work."""
 _WORKER_BYTES = 1.5e9
 
 Datasets = Mapping[str, Dataset]
@@ -114,6 +117,10 @@ class _Worker:
                 pass  # leaving the block closes the pipes and waits
 
 
+def _spread(count: int, places: int) -> list[int]:
+    return [len(range(place, count, places)) for place in range(min(places, count))]
+
+
 def _gpu_workers(count: int | None, index: int | None) -> list[_Worker]:
     """`count` runs at a time, spread over all the visible GPUs or on the one at `index`."""
     present = torch.cuda.device_count()
@@ -123,14 +130,34 @@ def _gpu_workers(count: int | None, index: int | None) -> list[_Worker]:
     if count and count > (most := MAX_RUNS_PER_GPU * len(chosen)):
         warn(f"A GPU takes at most {MAX_RUNS_PER_GPU} runs at once, so --workers is {most}.")
         count = most
-    runs = range(count or len(chosen))
-    return [_Worker(gpu, len(runs[k :: len(chosen)])) for k, gpu in enumerate(chosen[: len(runs)])]
+    processes = max(1, min(PROCESSES_PER_GPU, usable_cores() // len(chosen)))
+    count = count or RUNS_PER_PROCESS * processes * len(chosen)
+    workers = []
+    for gpu, runs in zip(chosen, _spread(count, len(chosen)), strict=False):
+        widths = _spread(runs, max(1, min(processes, runs // RUNS_PER_PROCESS)))
+        workers += [(rank, _Worker(gpu, width)) for rank, width in enumerate(widths)]
+    return [worker for _, worker in sorted(workers, key=lambda pair: pair[0])]
+
+
+def _is_small(task: PlannedRun) -> bool:
+    """A run without graphs may well have a pretrained network, which fills a GPU by itself."""
+    parts = (default_catalog().load(kind, name) for kind, name in task.config.components)
+    return all(getattr(part, "capturable", True) for part in parts)
+
+
+def _group_size(width: int, workers: int, tasks: int, left: int) -> int:
+    """Where it can, it leaves no run by itself, which would pass for having had its GPU alone."""
+    size = min(width, max(2, ceil(tasks / workers)), left)
+    if left - size == 1 and width > 2:
+        return size + 1 if size < width else size - 1
+    return size
 
 
 class LocalWorkers:
-    """Single-threaded processes: by default one for each core, or one for each GPU."""
+    """Single-threaded processes: by default one for each core, or a few for each GPU."""
 
     def __init__(self, count: int | None, device: torch.device) -> None:
+        self.shares_any = count is not None
         if device.type == "cuda":
             self.workers = _gpu_workers(count, device.index)
         else:
@@ -139,25 +166,45 @@ class LocalWorkers:
         self.threads = ThreadPoolExecutor(len(self.workers))
 
     def run(self, tasks: Sequence[PlannedRun], datasets: Datasets) -> Iterator[Answer]:
-        share = ceil(len(tasks) / len(self.workers))
-        waiting, again = deque(tasks), deque[PlannedRun]()
+        firsts = {worker.gpu: worker for worker in reversed(self.workers)}
+        if None in firsts or all(worker.width == 1 for worker in self.workers):
+            yield from self._deal(tasks, datasets, self.workers, together=False)
+            return
+        shares = [len(tasks) > len(firsts) and (self.shares_any or _is_small(t)) for t in tasks]
+        alone = [task for task, fits in zip(tasks, shares, strict=True) if not fits]
+        shared = list(compress(tasks, shares))
+        for task, error in self._deal(shared, datasets, self.workers, together=True):
+            if error:  # it may only have lacked room beside the others
+                alone.append(task)
+            else:
+                yield task, error
+        for worker in self.workers if alone else ():
+            if worker is not firsts[worker.gpu]:
+                worker.stop()
+        yield from self._deal(alone, datasets, self.workers[: len(firsts)], together=False)
+
+    def _deal(
+        self,
+        tasks: Sequence[PlannedRun],
+        datasets: Datasets,
+        workers: list[_Worker],
+        together: bool,
+    ) -> Iterator[Answer]:
+        waiting = deque(tasks)
         busy: dict[Future[list[Answer]], _Worker] = {}
-        while waiting or again or busy:
-            for worker in self.workers:
-                if (waiting or again) and worker not in busy.values():
-                    width = min(worker.width, share, len(waiting))
-                    group = [waiting.popleft() for _ in range(width)] or [again.popleft()]
+        while waiting or busy:
+            for worker in workers:
+                if waiting and worker not in busy.values():
+                    width = worker.width if together else 1
+                    size = _group_size(width, len(workers), len(tasks), len(waiting))
+                    group = [waiting.popleft() for _ in range(size)]
                     worker.start()
                     busy[self.threads.submit(worker.carry_out, group, datasets)] = worker
             for future in wait(busy, return_when=FIRST_COMPLETED).done:
                 worker = busy.pop(future)
                 while worker.warnings:
                     warn(worker.warnings.pop(0))
-                for task, error in (answers := future.result()):
-                    if error and len(answers) > 1:  # it may only have lacked room beside the others
-                        again.append(task)
-                    else:
-                        yield task, error
+                yield from future.result()
 
     def close(self) -> None:
         for worker in self.workers:
