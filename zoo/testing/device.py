@@ -15,6 +15,7 @@ import torch
 
 from zoo.data.sources import DataSource
 from zoo.errors import ZooError, unknown
+from zoo.interfaces import FittedFusion
 from zoo.model.devices import choose_device
 from zoo.model.evaluation import predict
 from zoo.model.experiment import prepare
@@ -183,6 +184,11 @@ def _on_raw_data(trial: _Trial, options: Mapping[str, Any]) -> Iterator[tuple[st
     return ((name, partial(check, name, own[name])) for name, check in checks.items())
 
 
+def _trained_fusions() -> list[str]:
+    names, load = default_catalog().names("fusion"), default_catalog().load
+    return [name for name in names if not issubclass(load("fusion", name), FittedFusion)]
+
+
 def _outcome(name: str, check: partial[str]) -> dict[str, Any]:
     log.info("Checking: %s", name)
     try:
@@ -209,7 +215,7 @@ def check_device(
     if options and not pretrained:
         raise ZooError("--set gives options to text encoders and extractors. Add --pretrained.")
     catalog, place = default_catalog(), choose_device(device or "auto")
-    models = [models] if isinstance(models, str) else list(models) or catalog.names("fusion")
+    models = [models] if isinstance(models, str) else list(models) or _trained_fusions()
     data, on_gpu = catalog.default("data") if data is None else data, place.type == "cuda"
     for model in models:  # a mistake in the arguments is no fault of the device
         prepare(model, data, {}, catalog)
