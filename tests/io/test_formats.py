@@ -57,7 +57,7 @@ def test_an_interrupted_run_ends_where_its_own_release_did(interrupted, older_ke
         del config["train"]["clip"], config["model"]["encoders"]["text"]["kernel"]
         Path("run/config.yaml").write_text(dump_yaml(config))
     epochs = []
-    run = zoo.train(output="run", resume=True, on_epoch=epochs.append)
+    run = zoo.train(output="run", resume=True, device="cpu", on_epoch=epochs.append)
     assert len(epochs) == 3
     for split, scores in json.loads(Path("finished-metrics.json").read_text()).items():
         assert {key: run.metrics[split][key] for key in scores} == pytest.approx(scores, abs=1e-4)

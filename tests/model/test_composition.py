@@ -51,7 +51,8 @@ def test_every_combination_trains_and_reloads(encoder, fusion, head, small):
     after = trainer.model.predict(data).scores
     assert not np.array_equal(before, after)
     zoo.save(trainer.model, "model.safetensors")
-    np.testing.assert_array_equal(zoo.load("model.safetensors").predict(data).scores, after)
+    loaded = zoo.load("model.safetensors").to(trainer.model.device)
+    np.testing.assert_array_equal(loaded.predict(data).scores, after)
 
 
 @pytest.mark.parametrize("name", CATALOG.names("model"))

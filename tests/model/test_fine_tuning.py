@@ -27,7 +27,7 @@ def first():
 
 def same(before, after, part):
     old, new = (model.named_parts[part].state_dict() for model in (before, after))
-    return all(torch.allclose(old[key], new[key], atol=1e-6) for key in old)
+    return all(torch.allclose(old[key].cpu(), new[key].cpu(), atol=1e-6) for key in old)
 
 
 @pytest.mark.parametrize("how", ["loaded", "run", "init", "named", "changed"])

@@ -57,7 +57,8 @@ def test_without_it_the_steps_are_stretched_over_all_tokens(tiny_bert):
 def test_such_a_model_saves_predicts_without_text_and_exports(tiny_bert):
     zoo.save(model := composed(tiny_bert), "model.safetensors")
     expected = model.predict(data()).scores
-    np.testing.assert_array_equal(zoo.predict("model.safetensors", data()).scores, expected)
+    reloaded = zoo.predict("model.safetensors", data(), device="cpu")
+    np.testing.assert_array_equal(reloaded.scores, expected)
     mute = model.predict({"audio": data()["audio"]}, overrides={"data.modalities": "audio"})
     assert mute.scores[2] == pytest.approx(expected[2], abs=1e-5)
     assert zoo.export(model, "model.onnx")["inputs"]["text"]["shape"][2] == 3

@@ -48,7 +48,7 @@ def test_a_state_keeps_the_best_weights_of_an_earlier_epoch():
     assert trainer.run_epoch()["stale"]
     write_state(Path("state"), trainer)
     read_state(Path("state")).restore(resumed)
-    assert_close(resumed.best_weights, trainer.best_weights, rtol=0, atol=0)
+    assert_close(resumed.best_weights, trainer.best_weights, rtol=0, atol=0, check_device=False)
 
 
 def test_resuming_a_finished_run_gives_its_weights_and_clears_what_a_kill_has_left():
@@ -112,7 +112,7 @@ def test_a_methods_new_head_is_prepared_on_the_training_labels(with_method, monk
     prepared = {}
     monkeypatch.setattr(Regression, "prepare", lambda head, y: prepared.update({head: y}))
     objective = with_method().objective
-    assert torch.equal(prepared[objective.each_method[0].head], objective.labels)
+    assert torch.equal(prepared[objective.each_method[0].head], objective.labels.cpu())
 
 
 @pytest.mark.parametrize("accumulate", [1, 2])

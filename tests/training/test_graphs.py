@@ -10,14 +10,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import zoo
 from helpers import arrays, by_gradient, catalog_with
+from zoo.data import Modality
 from zoo.errors import ZooWarning
-from zoo.model.batching import bucket
+from zoo.model.batching import Batcher, bucket
 from zoo.model.experiment import prepare
 from zoo.plugins.catalog import default_catalog
 from zoo.training import bulk, graphs, loop
@@ -125,7 +128,7 @@ def test_graphed_and_eager_training_agree(device, fusion, settings):
         trained(trainer_for(model, device, graphs=g, lr=1e-3, **settings)) for g in (True, False)
     )
     assert graphed.stepper.graphs.refusal is None
-    assert graphed.stepper.graphs.uses["update"] > 3
+    assert graphed.stepper.graphs.steps["update"] > 3
     assert len(graphed.stepper.graphs.captured) >= 4
     assert not eager.stepper.graph_count
     for ours, theirs in zip(graphed.history, eager.history, strict=True):
@@ -144,7 +147,7 @@ def test_a_registry_entrys_steps_replay_like_its_eager_ones(name):
     trainer = trainer_for(name, "cpu", data=data, drop_modalities=0.2, epochs=2, batch_size=9)
     found = trained(trainer).stepper.graphs
     assert found.refusal is None
-    assert {key[0] for key in found.captured - {"update"}} == {"backward", "infer"}
+    assert {key[0] for key in found.captured} == {"backward", "update", "infer"}
 
 
 def test_the_screen_sees_data_that_crosses_from_the_host():
@@ -177,6 +180,16 @@ class CountsInPython(DeepFusion):
         return super().forward(streams) * (1 + self.calls % 5)
 
 
+class ChangesByEpoch(DeepFusion):
+    epochs = 0
+
+    def refit(self, batches):
+        self.epochs += 1
+
+    def forward(self, streams):
+        return super().forward(streams) * self.epochs
+
+
 class ReplacesABuffer(DeepFusion):
     def __init__(self, widths):
         super().__init__(widths)
@@ -197,6 +210,7 @@ class ReplacesABuffer(DeepFusion):
     [
         (ReadsAValue, "depends on a tensor's values"),
         (CountsInPython, "did not match"),
+        (ChangesByEpoch, "did not match"),
         (ReplacesABuffer, "replaces its tensors"),
     ],
 )
@@ -217,6 +231,29 @@ def test_concurrent_runs_do_not_affect_each_other(device):
         assert together.stepper.graphs.refusal is None
         tolerance = 0 if device == "cpu" else 1e-3
         assert_close(together.best_weights, alone.best_weights, rtol=tolerance, atol=tolerance)
+
+
+def test_a_run_that_is_short_of_memory_gives_its_graphs_up(monkeypatch):
+    trainer = trainer_for("df", "cpu")
+    trainer.run_epoch()
+    assert trainer.stepper.graphs.captured
+    monkeypatch.setattr(RecordingScope, "has_room", lambda _: False)
+    with pytest.warns(ZooWarning, match="less is free"):
+        assert not trained(trainer).stepper.graphs.captured
+
+
+@given(st.lists(st.tuples(st.integers(0, 300), st.integers(1, 40)), min_size=1, max_size=40))
+def test_one_shape_for_each_bucket_holds_every_batch(lengths):
+    modalities = {
+        name: Modality.from_steps(np.zeros((sum(own), 1)), np.array(own))
+        for name, own in zip("ab", zip(*lengths, strict=True), strict=True)
+    }
+    batcher, shapes = Batcher(modalities, "a", torch.device("cpu")), set()
+    for rows in batcher.shuffled(np.arange(len(lengths)), 2, 1, np.random.default_rng(0)):
+        least, padded = batcher.shape(rows), batcher.shape(rows, bucketed=True)
+        assert all(a <= b <= bucket(max(least)) for a, b in zip(least, padded, strict=True))
+        shapes.add(padded)
+    assert len(shapes) == len({bucket(max(shape)) for shape in shapes})
 
 
 class Declines(ReadsAValue):
@@ -301,7 +338,7 @@ def test_checking_a_graph_holds_one_copy_of_the_state(monkeypatch):
 
     checked = graphs.Graphs(RecordingScope(torch.device("cpu")), lambda: state)
     with Counts():
-        results = [checked("key", step, torch.zeros(1)).item() for _ in range(5)]
+        results = [checked(("key",), step, torch.zeros(1)).item() for _ in range(5)]
     assert (results, checked.refusal) == ([10, 20, 30, 40, 50], None)
     assert len(state) < most[0] <= 2 * len(state) + 3
 

@@ -67,7 +67,7 @@ def test_the_order_of_the_hooks():
 
 
 def test_rows_number_the_same_training_samples_in_every_epoch():
-    _, spy = trained(batch_size=12)
+    _, spy = trained(batch_size=12, device="cpu")
     labels = arrays()["label"][arrays()["split"] == "train"]
     np.testing.assert_array_equal(spy.setup.labels[:, 0], labels)
     for steps in (spy.steps[:3], spy.steps[3:], spy.previews[1]):

@@ -235,7 +235,7 @@ def test_a_killed_process_resumes(cli, stop):
         assert "Traceback" not in process.stderr.read()
     assert process.returncode
     resumed = cli(*arguments, "--resume")
-    assert "epoch 2/" not in resumed.err
+    assert "epoch 2/" not in resumed.err or torch.cuda.is_available()  # which saves less often
     cli(*arguments, "-o", "whole")
     assert weights("runs/hoidp-demo") == weights("whole")
 

@@ -1,4 +1,4 @@
-"""How float32 is computed: whole on a GPU, and without slow tiny numbers on a CPU."""
+"""How float32 is computed: whole and repeatably on a GPU, and without slow tiny numbers on a CPU."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +21,17 @@ def without_tf32() -> Iterator[None]:
     finally:
         cudnn.allow_tf32 = before == ("tf32", "tf32")
         cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
+
+
+@contextmanager
+def repeatably() -> Iterator[None]:
+    """cuDNN's convolutions otherwise add their gradients up in another order each time."""
+    cudnn = torch.backends.cudnn
+    before, cudnn.deterministic = cudnn.deterministic, True
+    try:
+        yield
+    finally:
+        cudnn.deterministic = before
 
 
 @contextmanager

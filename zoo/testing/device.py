@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from zoo.data.sources import DataSource
-from zoo.errors import ZooError, unknown
+from zoo.errors import ZooError, listing, unknown
 from zoo.interfaces import FittedFusion
 from zoo.model.devices import choose_device
 from zoo.model.evaluation import predict
@@ -30,8 +30,8 @@ from zoo.training.run import Run, train
 
 log = logging.getLogger("zoo")
 
-EPOCHS = 3
-# A GPU adds in no fixed order, and training magnifies that. Another seed moves a loss far more.
+EPOCHS, RATE = 3, 1e-3
+# Some kernels add in no fixed order, and training magnifies that. A seed moves a loss far more.
 LOSS_TOLERANCE, PREDICTION_TOLERANCE = 5e-3, 1e-3
 _SLACK_BYTES = 2**20
 
@@ -49,9 +49,10 @@ def _interrupt(trainer: Trainer) -> None:
 
 
 def _require_near(gaps: Mapping[str, float], tolerance: float) -> str:
-    worst = max(gaps, key=lambda name: np.nan_to_num(gaps[name], nan=np.inf))
-    require(gaps[worst] <= tolerance, f"{worst} differs by {gaps[worst]:.1e}")
-    return f"{len(gaps)} within {gaps[worst]:.0e}"
+    far = [f"{name} by {gap:.0e}" for name, gap in gaps.items() if not gap <= tolerance]
+    require(not far, f"{len(far)} of {len(gaps)} differ: {listing(far)}")
+    exact, worst = sum(gap == 0 for gap in gaps.values()), max(gaps.values())
+    return f"{exact} of {len(gaps)} exactly" + f", all within {worst:.0e}" * bool(worst)
 
 
 def _require_same_training(ones: Histories, others: Histories) -> str:
@@ -73,7 +74,8 @@ class _Trial:
     ) -> None:
         self.device, self.models, self.data = device, models, data
         self.seeds, self.folder = seeds, folder
-        self.settings = {"train.epochs": EPOCHS, "train.patience": 0, "train.device": device}
+        settings = {"epochs": EPOCHS, "lr": RATE, "patience": 0, "device": device}
+        self.settings = {f"train.{key}": value for key, value in settings.items()}
         self.refusals: set[str] = set()
         self.seconds: dict[bool, float] = {}
 

@@ -14,10 +14,12 @@ from zoo.training.bulk import copies, grouped
 from zoo.training.turns import RunScope
 
 Step = Callable[[Tensor], Tensor]
+Key = tuple[Hashable, ...]
+"""A kind of step, and then whatever else decides its work."""
 
 MAX_GRAPHS = 96
-# The uses of a step at which it is checked. The first is eager, and the second captures it.
-_CHECKED_USES = (2, 3, 64, 1024)
+# A graph is checked as it is captured, and whichever is in use at these steps of its kind.
+_CHECKED_STEPS = (8, 64, 256, 1024, 4096)
 _VALUE_DEPENDENT = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
@@ -56,25 +58,28 @@ class Graphs:
     def __init__(self, scope: RunScope, state: Callable[[], Iterable[Tensor]]) -> None:
         self.scope, self.state, self.enabled = scope, state, True
         self.refusal: str | None = None
-        self.uses: Counter[Hashable] = Counter()
-        self.captured: set[Hashable] = set()
-        self._live: dict[Hashable, tuple[Tensor, Tensor, Callable[[], None]]] = {}
+        self.steps: Counter[Hashable] = Counter()
+        self.seen: set[Key] = set()
+        self.captured: set[Key] = set()
+        self._live: dict[Key, tuple[Tensor, Tensor, Callable[[], None]]] = {}
         self._addresses: list[int] = []
 
-    def __call__(self, key: Hashable, step: Step, rows: Tensor) -> Tensor:
+    def __call__(self, key: Key, step: Step, rows: Tensor) -> Tensor:
         """`step(rows)`. For one key, the step must do the same work whatever the rows.
         The next call may overwrite the result."""
         if not self.enabled or (key not in self.captured and len(self.captured) >= MAX_GRAPHS):
             return step(rows)
-        self.uses[key] += 1
-        if key in self.captured and self.uses[key] not in _CHECKED_USES:
+        self.steps[kind := key[0]] += 1
+        if key in self.captured and self.steps[kind] not in _CHECKED_STEPS:
             return self._replay(key, rows)
         if not self.scope.has_room():
             self._refuse("they need as much memory again as the run has, and less is free")
             return step(rows)
-        if self.uses[key] > 1:
+        if key in self.seen:
             return self._verify(key, step, rows)
-        # This also warms the step up, and creates its lazy state.
+        self.seen.add(key)  # its first use is eager, which warms it up and creates its lazy state
+        if self.steps[kind] > 1:
+            return step(rows)
         with CaptureCheck(self.scope.device) as check:
             result = step(rows)
         if check.obstacle:
@@ -99,13 +104,13 @@ class Graphs:
                 self.scope.free_graph_memory()
             self._live.clear()
 
-    def _replay(self, key: Hashable, rows: Tensor) -> Tensor:
+    def _replay(self, key: Key, rows: Tensor) -> Tensor:
         static_rows, result, replay = self._live[key]
         static_rows.copy_(rows)
         replay()
         return result
 
-    def _verify(self, key: Hashable, step: Step, rows: Tensor) -> Tensor:
+    def _verify(self, key: Key, step: Step, rows: Tensor) -> Tensor:
         """Take the step both ways from one state, and keep the eager outcome. This needs one
         copy of the state."""
         groups = list(grouped(tensor.data for tensor in self.state()))

@@ -34,6 +34,9 @@ class Stepper:
     """Takes each step eagerly, in one process. `totals` sums up an epoch's loss, and then
     its terms in the order of `term_names`."""
 
+    turn = 1
+    """How many updates its run takes before it lets other runs go on."""
+
     def __init__(
         self, objective: Objective, optimiser: Optimiser, batcher: Batcher, samples: int
     ) -> None:
@@ -106,6 +109,8 @@ def _mutable(totals: Tensor, objective: Objective, optimiser: Optimiser) -> list
 class GraphedStepper(Stepper):
     """Rounds the lengths up to a few buckets, and replays each kind of step as a graph."""
 
+    turn = 48  # enough to keep its stream busy while other runs validate
+
     def __init__(
         self,
         objective: Objective,
@@ -137,7 +142,7 @@ class GraphedStepper(Stepper):
             Stepper.update(self)
             return unused
 
-        self.graphs("update", step, self.totals[:0])
+        self.graphs(("update",), step, self.totals[:0])
 
     def infer(self, rows: Array) -> Tensor:
         shape = self.batcher.shape(rows, bucketed=True)

@@ -2,18 +2,33 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
 
-from zoo.nn.precision import without_denormals, without_tf32
+from zoo.nn.precision import repeatably, without_denormals, without_tf32
 
 T = TypeVar("T")
 
 Job = Generator[None, None, T]
 """Work that pauses between steps, and returns a result."""
+
+
+_streams: list[torch.cuda.Stream] = []
+_holders: "WeakValueDictionary[int, RunScope]" = WeakValueDictionary()
+
+
+def _free_stream(holder: "RunScope") -> torch.cuda.Stream:
+    """One that an ended run has left, if any, since each keeps 64 MB of workspace for good."""
+    device = torch.cuda.current_stream(holder.device).device
+    free = (k for k, own in enumerate(_streams) if own.device == device and k not in _holders)
+    if (number := next(free, len(_streams))) == len(_streams):
+        _streams.append(torch.cuda.Stream(device))
+    _holders[number] = holder
+    return _streams[number]
 
 
 class RunScope:
@@ -24,7 +39,7 @@ class RunScope:
         self.other = None if device.type in ("cpu", "cuda") else torch.get_device_module(device)
         self.other_state = self.other.get_rng_state(device) if self.other else None
         if self.can_capture:
-            self.stream, self.pool = torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
+            self.stream, self.pool = _free_stream(self), torch.cuda.graph_pool_handle()
             self.shared = torch.cuda.default_generators[self.stream.device.index]
             self.generator = self.shared.clone_state()
 
@@ -48,6 +63,7 @@ class RunScope:
             stack.callback(torch.set_rng_state, torch.get_rng_state())
             torch.set_rng_state(self.host_state)
             if self.device.type == "cuda":
+                stack.enter_context(repeatably())
                 stack.enter_context(torch.cuda.stream(self.stream))
                 stack.callback(self.shared.graphsafe_set_state, self.shared.graphsafe_get_state())
                 self.shared.graphsafe_set_state(self.generator)
@@ -74,13 +90,23 @@ class RunScope:
             try:
                 result = work()
             finally:
-                graph.capture_end()
+                self._end_capture(graph)
         except RuntimeError:
             # A broken capture can leave the generator unusable.
             self.generator = torch.Generator(self.stream.device)
             self.shared.graphsafe_set_state(self.generator)
             raise
         return result, graph.replay
+
+    def _end_capture(self, graph: torch.cuda.CUDAGraph) -> None:
+        try:
+            graph.capture_end()
+        except RuntimeError:
+            # Or torch's allocator takes the capture to go on, and never frees memory again.
+            with suppress(RuntimeError):
+                torch._C._cuda_endAllocateToPool(self.stream.device.index, self.pool)
+                torch._C._cuda_releasePool(self.stream.device.index, self.pool)
+            raise
 
     def has_room(self) -> bool:
         """Whether the device could hold all that this process has on it a second time."""
