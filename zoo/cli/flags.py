@@ -112,7 +112,7 @@ Split = Annotated[
 ]
 Workers = Annotated[
     int | None,
-    typer.Option("--workers", help="Runs at a time; by default one a core, or one a GPU."),
+    typer.Option("--workers", help="Runs at a time; by default one a core, or up to 16 a GPU."),
 ]
 Ray = Annotated[
     str | None, typer.Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")

@@ -1,4 +1,4 @@
-"""How float32 is computed: whole and repeatably on a GPU, and without slow tiny numbers on a CPU."""
+"""How float32 is computed: whole and repeatably on a GPU, and without tiny numbers on a CPU."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
