@@ -72,7 +72,7 @@ def lead(problem: Problem, ahead: Mixture, behind: Mixture) -> float:
 def judged(trials: Sequence[Trial]) -> list[Trial]:
     """Those with enough held-out rows to go by, if any, in an order that a resume repeats."""
     some = sorted((trial for trial in trials if trial.done), key=lambda trial: trial.recipe.key)
-    return [t for t in some if t.known.sum() >= min(_ENOUGH_ROWS, len(t.known) / 2)] or some
+    return [t for t in some if t.known.sum() >= min(_ENOUGH_ROWS, len(t.known) / 3)] or some
 
 
 def best_of(loss: Loss, trials: Sequence[Trial]) -> Trial | None:

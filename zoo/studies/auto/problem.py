@@ -14,7 +14,6 @@ from zoo.data.dataset import Dataset
 from zoo.data.sources import keys_and_content
 from zoo.data.splits import complete_split, fold_numbers, separate, shared_rows, units
 from zoo.errors import ZooError, unknown, warn
-from zoo.interfaces import Head
 from zoo.io.arrays import Array
 from zoo.metrics import Scores
 from zoo.model.experiment import Experiment
@@ -107,7 +106,7 @@ class Problem:
 
     @property
     def sign(self) -> int:
-        return Head.sign(self.metric)
+        return self.target.sign(self.metric)
 
 
 def _folds(draft: Experiment, policy: Policy) -> tuple[Array, Array]:
@@ -121,7 +120,7 @@ def _folds(draft: Experiment, policy: Policy) -> tuple[Array, Array]:
 
 
 def _chosen_metric(draft: Experiment, target: Target) -> str:
-    metric, labels = draft.config.train.monitor or target.main_metric, draft.labels("train")[:100]
+    metric, labels = draft.config.train.monitor or target.ranks_by, draft.labels("train")[:100]
     known = target.score(labels, np.tile(target.constant(draft.labels("train")), (len(labels), 1)))
     if metric not in known or metric.startswith("samples"):
         raise unknown("metric", metric, known)
