@@ -16,6 +16,7 @@ from torch.testing import assert_close
 import media
 import zoo
 from helpers import arrays, python, saved, write_table
+from zoo.studies.auto.portfolio import Candidate
 from zoo_plugins.extractors.pixels import Pixels
 
 STUDY = {"seeds": 2, "epochs": 6, "baselines": False, "device": "cpu"}
@@ -127,6 +128,12 @@ def test_ray_extracts_and_gives_the_same_scores_when_a_worker_dies(expected, mon
             ["hoidp", "df"], data=arrays(200), ray=cluster.address, output="study", **STUDY
         )
         killer.join()
+        with monkeypatch.context() as patch:
+            only = {"linear": Candidate(model="linear", stage="first", simple=True)}
+            patch.setattr("zoo.studies.auto.command.candidates_of", lambda catalog: only)
+            small = {"data": arrays(widths={"audio": 2}), "device": "cpu"}
+            there, here = zoo.auto(**small, ray=cluster.address), zoo.auto(**small, workers=1)
+        assert (there.executed, here.executed, there.metrics) == (5, 0, here.metrics)
         for n in range(40):
             media.write_image(f"{n}.png", media.picture((6 * n, 0, 0)))
         Path("7.png").write_bytes(b"damaged")
