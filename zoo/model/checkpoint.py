@@ -130,7 +130,7 @@ def locate(saved: PathLike) -> Path:
     if path.is_dir() and not (path / FILE_NAME).exists():
         raise ZooError(
             f"{path} holds no {FILE_NAME}. If it is an interrupted run, finish it with "
-            f"`zoo train --resume -o {path}`."
+            f"`zoo train --resume -o {path}`. If it is an interrupted `zoo auto`, repeat that."
         )
     return path / FILE_NAME if path.is_dir() else path
 
