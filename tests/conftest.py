@@ -116,6 +116,7 @@ def small(request):
     def options(name):
         if name in models:
             return {"model": request.getfixturevalue(models[name])}
-        return {"trees": 10, "leaf": 1, "share": 0.5} if name == "forest" else {}
+        forest, linear = {"trees": 10, "leaf": 1, "share": 0.5}, {"penalty": 1, "balance": 1}
+        return {"forest": forest, "linear": linear}.get(name, {})
 
     return options

@@ -52,6 +52,7 @@ def test_they_get_the_first_models_rows_and_target_and_are_named_when_they_win(
 
 def test_a_named_one_is_not_doubled_nor_tuned_and_has_its_own_single_modalities(monkeypatch):
     monkeypatch.setattr("zoo.studies.baselines.simple_names", lambda catalog: ["linear"])
+    monkeypatch.setattr("zoo_plugins.fusions.classical.linear.PENALTIES", [1.0])
     data = arrays(40, widths={"audio": 2}) | {"text": np.resize(["so good", "so dull"], 40)}
     comparison = zoo.compare(["Linear"], data=data, seeds=3, trials=2, folds=2, **QUICK)
     rows = by_name(comparison)
