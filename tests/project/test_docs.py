@@ -22,6 +22,7 @@ from zoo.training.loop import Trainer
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a real install or shell, which test_packaging.py and test_cli.py provide.
 ELSEWHERE = ("--install-completion", "check my-fusion", "--fusion my-fusion")
+ELSEWHERE += ("QMF EFNN",)  # fifty runs; test_paper.py takes one seed
 
 
 def blocks(page):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,12 +12,14 @@ import numpy as np
 import pytest
 from sklearn import metrics as sk
 
+import layouts
 import zoo
-from helpers import arrays, catalog_with, read_csv, saved, write_table
+from helpers import ROOT, arrays, catalog_with, read_csv, saved, write_table
 from zoo import ZooError
 from zoo.errors import ZooWarning
 from zoo.metrics import Column, Convention, errors
 from zoo.studies.paper import folder
+from zoo_plugins.fusions.df import DeepFusion
 from zoo_plugins.heads.regression import Regression
 
 QUICK = {"workers": 1, "epochs": 1, "baselines": False, "overrides": {"train.lr": 0.03}}
@@ -55,6 +58,12 @@ def study_of(comparison):
 
 def column(records, key):
     return [record[key].removeprefix("'") for record in records]
+
+
+@pytest.fixture(autouse=True)
+def without_the_usual_figures(monkeypatch):
+    """They take most of a tiny study's time, and `of_classes` has them."""
+    monkeypatch.setattr("zoo.studies.report._figures", lambda *_: [])
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +114,15 @@ def test_the_table_has_the_benchmarks_columns_with_the_best_in_bold_and_marks():
     assert constant["Model"] == "constant†"
     low, high = again.results["rows"][0]["interval"]
     assert 0 < low < scores["ccc"]["mean"] < high < 1
+
+
+def test_the_manuals_command_gives_the_table_of_ten_models(cli):
+    (command,) = re.findall("zoo (.* EFNN .*)", (ROOT / "docs/papers.md").read_text("utf-8"))
+    Path(layouts.mmsa(layouts.make_samples((4, 2, 2)))).rename("mosi.pkl")
+    cli(*shlex.split(command), "--seeds", 1, "--epochs", 1, "--workers", 1, "-o", "study")
+    table = read_csv("study/paper/scores.csv")
+    assert column(table, "Model") == command.split()[1:11]
+    assert all(row["Acc-7"] and row["F1 (has-0)"] and row["MAE ↓"] for row in table)
 
 
 def test_the_chosen_metric_is_tested_and_ranked_by(of_classes):
@@ -238,8 +256,7 @@ class Biased(Regression):
         }
 
 
-def test_a_plugins_score_can_be_ranked_by_and_an_undefined_one_stands_aside(monkeypatch):
-    monkeypatch.setattr("zoo.studies.report._figures", lambda *_: [])
+def test_a_plugins_score_can_be_ranked_by_and_an_undefined_one_stands_aside():
     catalog = catalog_with(("convention", "worst", Worst), ("head", "biased", Biased))
     data = {key: value for key, value in numbers().items() if "audio" not in key}
     settings = {"data": data | {"metrics": "worst"}, "head": "biased", "catalog": catalog}
@@ -267,6 +284,20 @@ def test_paper_adds_pdf_files_and_embeddings_for_each_of_several_tasks():
     counts = [[*record.values()][1:] for record in study.table("confusion-concat-mood")]
     assert np.array(counts, int).sum() == (frame["mood"] != "").sum()
     assert list(study.table("scores")[0])[-2:] == ["valence (MAE ↓)", "valence (RMSE ↓)"]
+
+
+class Brittle(DeepFusion):
+    def forward(self, streams):
+        return super().forward(streams) / streams["text"].present()
+
+
+def test_a_model_that_breaks_on_spoilt_inputs_costs_only_its_curves():
+    catalog = catalog_with(("fusion", "brittle", Brittle))
+    with pytest.warns(ZooWarning, match="lacks the robustness of brittle"):
+        found = zoo.compare(
+            ["brittle"], data=numbers(30), seeds=1, robustness=True, catalog=catalog, **QUICK
+        )
+    assert study_of(found).table("scores")[0]["MAE ↓"]
 
 
 def test_an_authors_edits_and_files_are_never_lost():

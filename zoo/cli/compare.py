@@ -13,12 +13,14 @@ def _shown(own: Any, title: str = "") -> RenderableType:
     return table(title, own.full_headers, own.rows)
 
 
-def _views(title: str, results: dict[str, Any]) -> list[RenderableType]:
+def _views(title: str, results: dict[str, Any], with_table: bool) -> list[RenderableType]:
     """Of the comparison on one data set."""
+    from zoo.studies.paper.table import main_table
     from zoo.studies.report import cost_table, method, score_table
 
     return [
         _shown(score_table(results, beside=0, costs=False), title),
+        *([_shown(main_table(results).content)] if with_table else []),
         _shown(cost_table(results)),
         plain(results["verdict"], "bold"),
         plain(method(results)),
@@ -100,7 +102,7 @@ def compare(
         )
     results, folder = comparison.results, comparison.folder
     studies = results.get("studies", {"": results})
-    views = [view for name, own in studies.items() for view in _views(name, own)]
+    views = [view for name, own in studies.items() for view in _views(name, own, bool(columns))]
     if "studies" in results:
         from zoo.studies.ranking import main_table
 

@@ -47,8 +47,8 @@ _METADATA: dict[str, dict[str, Any]] = {
     "png": {"Software": _MAKER},
 }
 # In inches.
-_WIDTH, _SINGLE_HEIGHT, _PANEL, _LEGEND_LINE, _LEGEND_HANDLE = 5.4, 2.6, (2.0, 1.7), 0.19, 0.6
-_MOST_COLUMNS = 4
+_WIDTH, _SINGLE_HEIGHT, _PANEL, _LEGEND_LINE, _LEGEND_HANDLE = 5.4, 2.6, (1.8, 1.7), 0.19, 0.6
+_GAP, _MOST_COLUMNS = 0.25, 4
 
 
 @contextmanager
@@ -77,7 +77,7 @@ class Svg(str):
 
     @property
     def wide(self) -> bool:
-        return self.inches > 1.3 * _WIDTH
+        return self.inches > 1.2 * _WIDTH
 
     def file(self, form: str) -> bytes:
         """In one of the `FORMATS`."""
@@ -115,7 +115,8 @@ def widest(labels: Iterable[str]) -> float:
 
 class Canvas:
     """One panel, or one for each of several `titles`, above a legend of `names`. `size` is that of
-    a single panel, and the margins are each panel's, in inches."""
+    a single panel, and the margins are each panel's, in inches. Panels that are `alike` share
+    their y axis, and so stand closer."""
 
     def __init__(
         self,
@@ -127,13 +128,14 @@ class Canvas:
         left: float = 0.8,
         bottom: float = 0.5,
         right: float = 0.2,
+        alike: bool = False,
     ) -> None:
         several, top = len(titles) > 1, 0.3 if any(titles) else 0.2
         width, height = _PANEL if several else size or (_WIDTH - left - right, _SINGLE_HEIGHT)
         rows = ceil(len(titles) / _MOST_COLUMNS)
         columns = ceil(len(titles) / rows)
-        across, down = left + width + (0 if several else right), bottom + height + top
-        whole_width = columns * across + (right if several else 0)
+        across, down = width + (_GAP if alike else left), bottom + height + top
+        whole_width = left + (columns - 1) * across + width + right
         # The space keeps matplotlib from hiding a name that begins with an underscore.
         self._names = [f" {label(name)}" for name in names]
         self._columns = max(1, int(whole_width / (widest(self._names) + _LEGEND_HANDLE)))
@@ -148,10 +150,11 @@ class Canvas:
                 width / whole_width,
                 height / whole_height,
             )
-            axes = self.figure.add_axes(place)
+            axes = self.figure.add_axes(place, sharey=self.panels[0] if alike and number else None)
+            axes.tick_params(labelleft=not (alike and column))
             axes.set_xlabel(label(x, 36 if several else 60))
             axes.set_ylabel("" if column else label(y, 28 if several else 44))
-            axes.set_title(label(title, 28 if several else 60), y=1)
+            axes.set_title(label(title, 24 if several else 60), y=1)
             self.panels.append(axes)
 
     def finished(self, handles: Sequence[Any] = ()) -> Figure:

@@ -86,7 +86,7 @@ def tabular(table: Table) -> str:
     """Its caption is a comment, since the author's own `table` environment goes round it."""
     numeric = table.numeric
     long = [any(len(cell(value)) > _WRAPPED for value in column) for column in table.columns]
-    widths = [0.45 / sum(long) if wraps else None for wraps in long]
+    widths = [0.4 / sum(long) if wraps else None for wraps in long]
     body = [*_groups(table), _line(list(map(text, table.headers))), r"\midrule"]
     for number, row in enumerate(table.rows):
         body += [r"\midrule"] * (number in table.rules)
@@ -96,8 +96,8 @@ def tabular(table: Table) -> str:
         r"% Needs \usepackage{booktabs}",
         *(f"% {line}" for line in caption),
         *[_FOREIGN] * any(r"\unicodetext" in line for line in body),
-        r"\begingroup\footnotesize\setlength{\tabcolsep}{3pt}%",
-        rf"\begin{{tabular}}{{{''.join(table.alignments)}}}",
+        r"\begingroup\footnotesize\setlength{\tabcolsep}{2.5pt}%",
+        rf"\begin{{tabular}}{{@{{}}{''.join(table.alignments)}@{{}}}}",
         r"\toprule",
         *body,
         r"\bottomrule",

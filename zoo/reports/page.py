@@ -13,12 +13,13 @@ from zoo.reports.tables import Cell, Table, cell
 
 @dataclass(frozen=True)
 class Section:
-    """`figures` maps captions to SVG."""
+    """`figures` maps captions to SVG, and `links` texts to the paths of files beside the page."""
 
     title: str
     text: Sequence[str] = ()
     tables: Sequence[Table] = ()
     figures: Mapping[str, str] = field(default_factory=dict)
+    links: Mapping[str, str] = field(default_factory=dict)
 
 
 @cache

@@ -54,10 +54,8 @@ def bands(
 ) -> Figure:
     """In each panel, the mean and standard deviation of each name's values [seeds, levels]."""
     names = list(dict.fromkeys(name for series in panels.values() for name in series))
-    canvas, handles = Canvas(x, y, names, list(panels)), {}
+    canvas, handles = Canvas(x, y, names, list(panels), alike=True), {}
     for axes, series in zip(canvas.panels, panels.values(), strict=True):
-        if axes is not canvas.panels[0]:
-            axes.sharey(canvas.panels[0])
         for name, values in series.items():
             style, mean = _style(names.index(name)), values.mean(axis=0)
             (handles[name],) = axes.plot(levels, mean, **style)
@@ -70,7 +68,7 @@ def bands(
 @drawn
 def points(places: Mapping[str, tuple[float, float]], x: str, y: str) -> Figure:
     """Named points, on a logarithmic x axis."""
-    canvas = Canvas(x, y, list(places))
+    canvas = Canvas(x, y, list(places), right=0.35)
     (axes,) = canvas.panels
     handles = [
         axes.plot(*xy, **_style(k) | {"ls": "", "ms": 6})[0] for k, xy in enumerate(places.values())
@@ -155,7 +153,8 @@ def agreement(panels: Mapping[str, tuple[Array, Array]], x: str, y: str) -> Figu
         else:
             axes.plot(*pair, "o", color=_colour(0), ms=3, mew=0, alpha=0.5)
         _diagonal(axes, low, high)
-        axes.locator_params(nbins=4 if max(-low, high) >= 1e4 else 7)
+        long_ticks = not 1 <= max(-low, high) < 1e3
+        axes.locator_params(nbins=(7 if len(panels) == 1 else 5) // (1 + long_ticks))
     return canvas.finished()
 
 

@@ -37,7 +37,7 @@ class ScoreColumn:
         means = [round(float(own.mean()), decimals) + 0 if len(own) else None for own in scaled]
         rivals, marks = self.rivals or [True] * len(means), self.marks or [""] * len(means)
         contest = [self.sign * m for m, r in zip(means, rivals, strict=True) if r and m is not None]
-        best = max(contest) if self.sign and contest[1:] else None
+        best = max(contest) if self.sign and len(set(contest)) > 1 else None
         return [
             None
             if mean is None

@@ -127,8 +127,9 @@ def report_of(results: Results, all_columns: bool) -> tuple[dict[str, str], list
     sections = [topics[0].section(PAPER)]
     for data, study in results["studies"].items():
         folder = results["reports"][data]
-        text = [study["verdict"], *study["notes"], f"All its results: {folder}/report.html"]
-        sections.append(Topic(data, [paper.main_table(study)], text).section(f"{folder}/{PAPER}"))
+        topic = Topic(data, [paper.main_table(study)], [study["verdict"], *study["notes"]])
+        links = {f"All results on {data}": f"{folder}/report.html"}
+        sections.append(replace(topic.section(f"{folder}/{PAPER}"), links=links))
     assert isinstance(main.content, Table)
     paragraphs = "".join(f"\n{markdown_text(t)}\n" for t in (results["verdict"], main.caption))
     texts = (

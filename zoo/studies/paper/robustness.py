@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
@@ -20,7 +20,7 @@ from zoo.reports import plots
 from zoo.reports.exhibits import Exhibit, stems
 from zoo.reports.scores import ScoreColumn, score_table
 from zoo.reports.tables import Table
-from zoo.studies.paper.saved import model_of
+from zoo.studies.paper.saved import model_of, or_left_out
 from zoo.studies.paper.table import heading_of, look_of
 from zoo.studies.plans import PlannedRun
 from zoo.studies.results import Row
@@ -63,21 +63,27 @@ def _of_run(run: PlannedRun, experiment: Experiment, scoring: Scoring) -> dict[s
     return found
 
 
+def _of_row(row: Row, scoring: Scoring) -> Iterator[tuple[str, str, Array]]:
+    """Each harm and modality that all folds have, with the scores [seeds, levels]."""
+    sizes = [len(experiment.rows["test"]) for experiment in row.experiments]
+    seeds = [
+        [_of_run(run, e, scoring) for (run, _), e in zip(folds, row.experiments, strict=True)]
+        for folds in row.distinct
+    ]
+    for harm, victims in seeds[0][0].items():
+        for victim in victims:
+            if all(victim in fold.get(harm, ()) for fold in seeds[0]):
+                scores = [[fold[harm][victim] for fold in folds] for folds in seeds]
+                yield harm, victim, np.average(scores, axis=1, weights=sizes)
+
+
 def curves_of(rows: Sequence[Row], scoring: Scoring) -> Curves:
     curves: Curves = {}
     for row in rows:
         log.info("Measuring the robustness of %s.", row.name)
-        sizes = [len(experiment.rows["test"]) for experiment in row.experiments]
-        seeds = [
-            [_of_run(run, e, scoring) for (run, _), e in zip(folds, row.experiments, strict=True)]
-            for folds in row.distinct
-        ]
-        for harm, victims in seeds[0][0].items():
-            for victim in victims:
-                if all(victim in fold.get(harm, ()) for fold in seeds[0]):
-                    scores = [[fold[harm][victim] for fold in folds] for folds in seeds]
-                    pooled = np.average(scores, axis=1, weights=sizes)
-                    curves.setdefault(harm, {}).setdefault(victim, {})[row.name] = pooled
+        with or_left_out(f"the robustness of {row.name}"):
+            for harm, victim, scores in _of_row(row, scoring):
+                curves.setdefault(harm, {}).setdefault(victim, {})[row.name] = scores
     return curves
 
 

@@ -12,7 +12,7 @@ from zoo.studies.scoring import PARAMETERS
 Results = Mapping[str, Any]
 
 MARKS = {"worse": "†", "better": "‡"}
-_MOST_COLUMNS, _MOST_ROWS, _MOST_MODELS = 8, 40, 7
+_MOST_COLUMNS, _MOST_ROWS, _MOST_MODELS = 7, 40, 6
 
 
 def data_name(results: Results) -> str:
@@ -102,8 +102,9 @@ def by_name(
     if len(rows) <= _MOST_ROWS and len(models) <= _MOST_MODELS:
         return Exhibit(name, caption, turned)
     if len(rows) > _MOST_ROWS:
-        hardest = sorted(range(len(rows)), key=lambda k: _merit(columns[k]))[:_MOST_ROWS]
-        rows, caption = [rows[k] for k in hardest], f"{caption} These are the {_MOST_ROWS} hardest."
+        hardest = sorted(range(len(rows)), key=lambda k: _merit(columns[k]))[: _MOST_ROWS // 2]
+        rows, caption = [rows[k] for k in hardest], f"{caption} Only the {len(hardest)} hardest."
+    caption += f" Only the first {_MOST_MODELS} models." * (len(models) > _MOST_MODELS)
     abridged = Table(turned.headers[: _MOST_MODELS + 1], [row[: _MOST_MODELS + 1] for row in rows])
     return Exhibit(name, f"{caption} The CSV file has all.", abridged, turned)
 

@@ -10,7 +10,7 @@ from zoo.reports.projection import MOST_ROWS, projected
 from zoo.reports.scores import ScoreColumn
 from zoo.studies.answers import Answers, answers_of
 from zoo.studies.paper import classes, errors, robustness
-from zoo.studies.paper.saved import model_of
+from zoo.studies.paper.saved import model_of, or_left_out
 from zoo.studies.paper.table import Results, by_name, heading_of, look_of, seeds_of
 from zoo.studies.results import Row
 from zoo.studies.scoring import Scoring
@@ -46,7 +46,7 @@ def _by_target(results: Results) -> list[Exhibit]:
     """The scores of the main table, which are means over the targets, for each of them."""
     rows, exhibits = results["rows"], []
     named = stems(column["score"] for column in results["columns"])
-    for column in results["columns"]:
+    for column in (own for own in results["columns"] if own["score"] != "auc"):  # as each label's
         keys = {name: f"{column['score']}.{name}" for name in results["targets"]}
         if len(keys) > 1 and all(any(key in row["test"] for row in rows) for key in keys.values()):
             look = look_of(column)._replace(variant="")
@@ -125,5 +125,6 @@ def topics_of(
         topics.append(Topic("Robustness", robustness.exhibits_of(curves, drawn, results["tested"])))
     networks = [row for row in models if not fitted_fusion(row.experiments[0].config, catalog)]
     if extras.paper and networks:
-        topics.append(_embeddings(networks[0]))
+        with or_left_out("the embeddings"):
+            topics.append(_embeddings(networks[0]))
     return [topic for topic in topics if topic.exhibits]
