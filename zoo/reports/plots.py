@@ -154,7 +154,7 @@ def agreement(panels: Mapping[str, tuple[Array, Array]], x: str, y: str) -> Figu
             axes.plot(*pair, "o", color=_colour(0), ms=3, mew=0, alpha=0.5)
         _diagonal(axes, low, high)
         long_ticks = not 1 <= max(-low, high) < 1e3
-        axes.locator_params(nbins=(7 if len(panels) == 1 else 5) // (1 + long_ticks))
+        axes.locator_params(nbins=(8 if len(panels) == 1 else 5) - 3 * long_ticks)
     return canvas.finished()
 
 

@@ -5,10 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-import numpy as np
-
-from zoo.io.arrays import to_csv
-
 
 @dataclass(frozen=True)
 class Cell:
@@ -107,6 +103,10 @@ class Table:
 
     def csv(self) -> str:
         """Spreads and marks get columns of their own, so that a number stays a number."""
+        import numpy as np  # slow to import, and listing shows tables too
+
+        from zoo.io.arrays import to_csv
+
         columns: dict[str, list[str]] = {}
 
         def add(name: str, texts: list[str]) -> None:
