@@ -1,6 +1,6 @@
 """Building blocks that respect padding, for built-in and third-party parts alike."""
 
-from zoo.nn.alignment import align, common_lengths, resample
+from zoo.nn.alignment import align, common_lengths, resample, shorten
 from zoo.nn.attention import (
     Attention,
     TransformerLayer,
@@ -45,6 +45,7 @@ __all__ = [
     "resample",
     "reverse",
     "scan",
+    "shorten",
     "sinusoids",
     "unit",
     "vectors",

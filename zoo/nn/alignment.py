@@ -43,6 +43,25 @@ def resample(
     return Stream(torch.where(count == 1, gather_steps(values, start), mean), new_lengths)
 
 
+def shorten(stream: Stream, steps: int) -> Stream:
+    """[B, T, D] → [B, min(T, steps), D]. A sample with more steps becomes the means of that many
+    equal stretches, which share a step that they cut through. Any other stays as it is."""
+    values, lengths = stream
+    if not torch.compiler.is_exporting() and values.shape[1] <= steps:
+        return stream
+    edges = torch.arange(torch.sym_min(values.shape[1], steps) + 1, device=values.device)
+    # In units of 1/steps of a step, so that they are whole numbers.
+    span = lengths.clamp(min=steps)[:, None]
+    whole, part = edges * span // steps, edges * span % steps
+    values = stream.zero_padded()
+    totals = gather_steps(F.pad(values.cumsum(dim=1), (0, 0, 1, 0)), whole)
+    cut = gather_steps(values, whole.clamp(max=values.shape[1] - 1))
+    totals = torch.addcmul(totals, cut, (part.to(values.dtype) / steps).unsqueeze(2))
+    means = (totals[:, 1:] - totals[:, :-1]) * (steps / span.to(values.dtype)).unsqueeze(2)
+    unchanged = (lengths <= steps)[:, None, None]
+    return Stream(torch.where(unchanged, cut[:, :-1], means), lengths.clamp(max=steps))
+
+
 def _along_words(
     stream: Stream, anchor: Stream, lengths: Tensor, words: Tensor, steps: int, how: Resampling
 ) -> Stream:
@@ -70,7 +89,8 @@ def align(
     """
     values, own = streams[anchor]
     lengths = torch.where(own > 0, own, common_lengths(streams))
-    steps = steps or reduce(torch.sym_max, [stream.values.shape[1] for stream in streams.values()])
+    longest = reduce(torch.sym_max, [stream.values.shape[1] for stream in streams.values()])
+    steps = torch.sym_min(steps, longest) if steps else longest
     return {
         name: Stream(F.pad(values, (0, 0, 0, steps - values.shape[1])), own)
         if name == anchor

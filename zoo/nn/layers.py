@@ -38,9 +38,11 @@ def dense_stack(width: int, hidden: int, layers: int, dropout: InputRate = 0.0) 
 class TemporalConv(nn.Module):
     """A convolution over time that keeps the length and sees zeros beyond a sequence's ends."""
 
-    def __init__(self, width: int, out_width: int, kernel: int, bias: bool = True) -> None:
+    def __init__(
+        self, width: int, out_width: int, kernel: int, bias: bool = True, dilation: int = 1
+    ) -> None:
         super().__init__()
-        self.conv = nn.Conv1d(width, out_width, kernel, bias=bias)
+        self.conv = nn.Conv1d(width, out_width, kernel, bias=bias, dilation=dilation)
 
     def forward(self, stream: Stream) -> Tensor:
         """[B, T, width] → [B, T, out_width]"""
@@ -49,10 +51,10 @@ class TemporalConv(nn.Module):
             stream.zero_padded().unsqueeze(1).permute(0, 3, 1, 2),
             self.conv.kernel_size,
         )
-        weight = self.conv.weight.unsqueeze(2)
-        convolved = F.conv2d(image, weight, self.conv.bias, padding=(0, kernel // 2))
+        weight, (gap,) = self.conv.weight.unsqueeze(2), self.conv.dilation
+        convolved = F.conv2d(image, weight, self.conv.bias, 1, (0, kernel // 2 * gap), (1, gap))
         steps = convolved.squeeze(2).transpose(1, 2)
-        return steps if kernel % 2 else steps[:, 1:]
+        return steps if kernel % 2 else steps[:, gap:]
 
 
 class MaskedBatchNorm(nn.Module):

@@ -2,10 +2,12 @@
 
 COMPONENTS: list[tuple[str, str, str]] = [
     ("identity", "identity:Identity", "The normalised features, unchanged"),
+    ("coarse", "coarse:Coarse", "A signal as a few steps: means, changes and deviations"),
     ("mlp", "mlp:MLP", "Dense layers on each step, or on the pooled sequence"),
     ("lstm", "recurrent:LSTM", "LSTM, optionally bidirectional"),
     ("gru", "recurrent:GRU", "GRU, optionally bidirectional"),
     ("cnn", "cnn:CNN", "Convolutions over time"),
+    ("tcn", "tcn:TCN", "Dilated convolutions that see a whole sequence of any length"),
     ("transformer", "transformer:Transformer", "Self-attention over time"),
     ("embedding", "embedding:Embedding", "Word vectors learned from raw text or token ids"),
     ("words", "words:Words", "Words or tokens as they are, for a fusion that counts them"),
