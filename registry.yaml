@@ -5,7 +5,7 @@ defaults:
   data: demo
   baseline: concat
   simple_baselines: [linear, forest]
-  model: concat
+  model: blend
   extractors:
     image: hf-image
     video: {name: hf-image, model: microsoft/resnet-18}  # a quarter of the cost for each frame
@@ -14,10 +14,17 @@ defaults:
   encoders:
     vector: {name: mlp, hidden: 32}
     vector/table: {dropout: 0}  # no other column stands in for a table's dropped one
-    sequence: cnn
+    sequence: tcn
+    signal: {}  # a sequence, if none is of words or other separate items
     raw_text: hf
     tokens: embedding
-  heads: {regression: regression, classification: classification, multilabel: multilabel}
+  stepwise_encoders: {sequence: cnn}  # where the fusion or `adapter.pool` needs the steps
+  heads:
+    regression: regression
+    skewed: skewed
+    classification: classification
+    multilabel: multilabel
+  methods: {sequence: [augment], many_classes: [smooth]}
   search:
     train.lr: {low: 5e-4, high: 1e-2, log: true}
     train.weight_decay: {low: 1e-4, high: 0.1, log: true}
@@ -92,7 +99,7 @@ models:
     config:
       model:
         fusion: efnn
-        default_encoders: &own-encoders {sequence: identity, vector: identity}
+        default_encoders: &own-encoders {sequence: identity, signal: coarse, vector: identity}
     search:
       model.fusion.dimension: [8, 16, 32]
       model.fusion.measurements: [16, 32, 64, 128]
@@ -245,6 +252,17 @@ models:
         scores: {f1.happy: 0.811, f1.sad: 0.812, f1.angry: 0.655, f1.neutral: 0.44}
         conditions: *hoidp-paper
 
+  blend:
+    summary: The default; an expert for each modality and a joint one, weighted on validation
+    config:
+      model:
+        fusion: blend
+        default_encoders:
+          vector: {hidden: 128, layers: 1}
+    search:
+      model.fusion.hidden: [64, 128, 256]
+      model.fusion.dropout: [0.0, 0.1, 0.3]
+
   concat:
     summary: The embeddings side by side under a linear head; also the unimodal baseline
     config:
@@ -258,7 +276,7 @@ models:
         fusion: linear
         default_encoders: &as-they-are
           {sequence: identity, vector: identity, raw_text: words, tokens: words}
-      train: &in-one-go {epochs: 1, methods: []}
+      train: &in-one-go {epochs: 1}
 
   forest:
     summary: 300 extremely randomised trees on the same features
@@ -579,16 +597,24 @@ models:
           vector: {name: mlp, hidden: 32, layers: 2, dropout: 0.15}
           sequence/text: {name: lstm, hidden: 128, project: 64, dropout: 0, summary: final}
       train:
-        <<: &plain {optimizer: adam, schedule: constant, warmup: 0, clip: 0, average: 0, weight_decay: 0, epochs: 100}
+        <<: &plain
+          <<: &as-published {updates: 0, default_methods: false}
+          optimizer: adam
+          schedule: constant
+          warmup: 0
+          clip: 0
+          average: 0
+          weight_decay: 0
+          epochs: 100
         lr: 3e-4
         weight_decay: 0.01
 
   efnn-mosi:
-    summary: EFNN with its paper's Adam and 100 epochs; add --trials 50 for its search
+    summary: EFNN with its paper's start, Adam and 100 epochs; add --trials 50 for its search
     config:
       model:
-        fusion: efnn
-        default_encoders: *own-encoders
+        fusion: {name: efnn, start: paper}
+        default_encoders: &raw-steps {sequence: identity, vector: identity}
       train:
         <<: *plain
         lr: 3e-3
@@ -610,7 +636,7 @@ models:
           dropout: 0.3
           inner_dropout: 0.3
           input_dropout: 0
-        default_encoders: *own-encoders
+        default_encoders: *raw-steps
       train:
         <<: *plain
         optimizer: rmsprop
@@ -622,7 +648,7 @@ models:
     config:
       model:
         fusion: {name: ef-lstm, cells: 128, hidden: 48, dropout: 0.3, input_dropout: 0}
-        default_encoders: *own-encoders
+        default_encoders: *raw-steps
       train:
         <<: *plain
         optimizer: rmsprop
@@ -639,7 +665,7 @@ models:
           hidden: 32
           dropout: 0.15
           input_dropout: 0
-        default_encoders: *own-encoders
+        default_encoders: *raw-steps
       train:
         <<: *plain
         optimizer: rmsprop
@@ -657,7 +683,7 @@ models:
           hidden: 32
           dropout: 0.2
           input_dropout: 0.2
-        default_encoders: *own-encoders
+        default_encoders: *raw-steps
       train:
         <<: *plain
         optimizer: rmsprop
@@ -695,6 +721,7 @@ models:
           vector: identity
           raw_text: {name: hf, model: google-bert/bert-base-uncased, lr: 1e-5, project: null}
       train:
+        <<: *as-published
         lr: 1e-5
         weight_decay: 0.01
         batch_size: 48
@@ -760,7 +787,7 @@ models:
           memory: 400
           inner: [32, 64, 256, 32]
           input_dropout: 0
-        default_encoders: *own-encoders
+        default_encoders: *raw-steps
       train:
         <<: *plain
         batch_size: 128
@@ -782,7 +809,7 @@ models:
           embedding_dropout: 0.2
           attention_dropout: 0.2
           output_dropout: 0.5
-        default_encoders: *own-encoders
+        default_encoders: *raw-steps
       train:
         <<: *plain
         batch_size: 16
@@ -804,7 +831,7 @@ models:
           inner: 100
           hidden: 256
           input_dropout: 0
-        default_encoders: *own-encoders
+        default_encoders: *raw-steps
       train:
         <<: *plain
         lr: 2e-3

@@ -389,6 +389,9 @@ class Setup(Wiring):
     inputs: Mapping[str, tuple[str, int]]
     """Each modality's kind, such as `sequence`, and its width."""
 
+    epochs: int
+    """The most that the run may take."""
+
 
 class Method(Part):
     """A way of training that composes with any fusion. Built as `Method(setup, **options)`.

@@ -142,7 +142,8 @@ def test_words_and_padded_numbers_stay_text():
         'model: {fusion: {name: lmf, rank: "2"}}\ntrain: {epochs: "40", lr: "1e-3"}',
         "model: {fusion: {name: LMF, rank: 2.0}, head: REGRESSION}\ntrain: {epochs: 4e1, lr: 1e-3}",
         "Model: {Fusion: {Name: Lmf, Rank: 2}}\nTRAIN: {Epochs: 40, lr: .001, Schedule: Cosine}",
-        "model: {fusion: {name: lmf, rank: 2}}\ntrain: {batch-size: 32, lr: 1e-3, monitor: MAE}",
+        "model: {fusion: {name: lmf, rank: 2}}\n"
+        "train: {batch-size: 32, epochs: 40, lr: 1e-3, monitor: MAE}",
     ],
 )
 def test_a_config_as_people_type_it_is_the_clean_one(typed):
@@ -157,7 +158,7 @@ def test_a_value_that_is_not_plainly_a_whole_number_is_refused(value):
 
 
 def test_without_a_model_the_default_trains_and_is_named(cli):
-    assert "this uses 'concat'" in cli("train", "--data", "demo", "--epochs", 1, "-o", "run").err
+    assert "this uses 'blend'" in cli("train", "--data", "demo", "--epochs", 1, "-o", "run").err
 
 
 def test_a_packages_yaml_reads_as_a_users_does():

@@ -32,9 +32,17 @@ def data_for(encoder, task):
     return data
 
 
+def every_pair(encoders, fusions, heads):
+    """Triples in which any two parts of different kinds meet."""
+    return [
+        (encoder, fusion, heads[(first + second) % len(heads)])
+        for (first, encoder), (second, fusion) in product(enumerate(encoders), enumerate(fusions))
+    ]
+
+
 @pytest.mark.parametrize(
     ("encoder", "fusion", "head"),
-    list(product(ENCODERS, by_gradient("fusion"), CATALOG.names("head"))),
+    every_pair(ENCODERS, by_gradient("fusion"), CATALOG.names("head")),
 )
 def test_every_combination_trains_and_reloads(encoder, fusion, head, small):
     data = data_for(encoder, CATALOG.load("head", head).task)

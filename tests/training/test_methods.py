@@ -53,6 +53,7 @@ CATALOG = catalog_with(("method", "spy", Spy), ("method", "vector", Vector))
 
 def trained(methods="spy", epochs=2, **settings):
     overrides = {f"train.{key}": value for key, value in (settings | {"methods": methods}).items()}
+    overrides["train.default_methods"] = False
     trainer = make_trainer(prepare("df", arrays(), overrides, CATALOG))
     for _ in range(epochs):
         trainer.run_epoch()
@@ -110,12 +111,14 @@ def test_a_term_that_is_no_scalar_is_named():
     ],
 )
 def test_the_short_forms(written, weights):
-    chosen = prepare("df", arrays(), {"train.methods": written}, CATALOG).config.train.methods
+    overrides = {"train.methods": written, "train.default_methods": False}
+    chosen = prepare("df", arrays(), overrides, CATALOG).config.train.methods
     assert {name: options.get("weight") for name, options in chosen.items()} == weights
 
 
 @pytest.mark.parametrize(
-    ("written", "left"), [("spy", ["mmim", "spy"]), ({"mmim": False}, []), ([], [])]
+    ("written", "left"),
+    [("spy", ["mmim", "spy", "augment"]), ({"mmim": False}, ["augment"]), ([], [])],
 )
 def test_a_later_layer_adds_to_an_entrys_methods_or_clears_them(written, left):
     config = prepare("mmim", arrays(), {"train.methods": written}, CATALOG).config
@@ -133,7 +136,7 @@ def test_a_study_plots_the_terms_and_its_baselines_keep_the_methods_that_suit_th
     data = arrays(widths={"text": 3, "audio": 2})
     zoo.compare(["df"], data=data, methods=["unimodal", "supcon"], seeds=1, epochs=2, workers=1)
     (page,) = Path("runs").glob("*/report.html")
-    section = page.read_text("utf-8").partition("Loss terms")[2].partition("<h2")[0]
+    section = page.read_text("utf-8").partition("Loss terms</h2>")[2].partition("<h2")[0]
     plots = [b64decode(svg).decode() for svg in findall(r"base64,([\w+/=]+)", section)]
     assert ["supcon.contrast" in plot for plot in plots] == [True] * 3
     assert ["unimodal.audio" in plot for plot in plots] == [True, False, False]

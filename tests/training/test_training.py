@@ -95,7 +95,7 @@ def test_every_weight_trains_also_with_a_last_batch_of_one(name):
 
 def test_accumulated_batches_equal_one_large_batch():
     settings = {"model__default_encoders__sequence": "identity", "model__fusion__dropout": 0}
-    settings |= {"train__optimizer": "sgd", "train__lr": 0.1}
+    settings |= {"train__optimizer": "sgd", "train__lr": 0.1, "train__default_methods": False}
     large = trainer_for("df", arrays(), train__batch_size=36, **settings)
     small = trainer_for("df", arrays(), train__batch_size=10, train__accumulate=4, **settings)
     for _ in range(2):

@@ -92,7 +92,7 @@ class ModelConfig(Schema):
         default={}, description="an encoder for each modality, by name"
     )
     default_encoders: dict[str, Choice] = Field(
-        default={}, description="encoders for the other modalities, by `kind` or by `kind/name`"
+        default={}, description="encoders for the other modalities, by `kind` or `kind/name`"
     )
     share_backbones: bool = Field(
         default=True, description="modalities with the same pretrained encoder share its network"
@@ -184,7 +184,12 @@ class DataConfig(Schema):
 
 
 class TrainConfig(Schema):
-    epochs: Count = Field(default=40, description="most passes over the training split")
+    epochs: Count = Field(default=30, description="most passes over the training split")
+    updates: Annotated[int, Field(ge=0, le=10**9)] = Field(
+        default=1000,
+        description="unless they are set, epochs and batch size are fitted to give one to five "
+        "times this many updates; 0 leaves them",
+    )
     batch_size: Count = Field(default=32, description="samples in a batch")
     lr: Annotated[float, Field(gt=0)] = Field(default=4e-3, description="peak learning rate")
     seed: Seed = Field(default=0, description="seed of the weights, the batch order and dropout")
@@ -204,7 +209,7 @@ class TrainConfig(Schema):
         description="validate and save a moving average of the weights over this many epochs",
     )
     patience: Annotated[int, Field(ge=0)] = Field(
-        default=12, description="stop after this many epochs without a gain; 0 never stops early"
+        default=15, description="stop after this many epochs without a gain; 0 never stops early"
     )
     monitor: Word | None = Field(
         default=None,
@@ -233,6 +238,9 @@ class TrainConfig(Schema):
     methods: Chosen = Field(
         default={}, description="training methods: their names, or their options by name"
     )
+    default_methods: bool = Field(
+        default=True, description="add the registry's methods for sequences and for many classes"
+    )
     log: Chosen = Field(default={}, description="loggers, in the same form")
     graphs: bool = Field(default=True, description="on a GPU, replay the steps as CUDA graphs")
     device: str = Field(
@@ -259,6 +267,8 @@ FORMAT_1_SETTINGS = {
     "data.outliers": "keep",
     "data.missing_labels": "drop",
     "train.decision": "plain",
+    "train.default_methods": False,
+    "train.updates": 0,
     "model.adapter.words": False,
     "model.share_backbones": False,
 }

@@ -7,7 +7,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from zoo.config import Config, DataConfig, ModelConfig, TrainConfig, as_chosen
+from zoo.config import FORMAT_1_SETTINGS, Config, DataConfig, ModelConfig, TrainConfig, as_chosen
 from zoo.errors import ZooError, unknown, warn
 from zoo.io.files import PathLike
 from zoo.io.yamlio import MAX_DEPTH, read_yaml
@@ -22,6 +22,11 @@ _SECTIONS: dict[str, type[Schema]] = {
     "model": ModelConfig,
     "data": DataConfig,
     "train": TrainConfig,
+}
+_FORMAT_1_TRAIN = {
+    *("epochs", "batch_size", "lr", "seed", "optimizer", "weight_decay", "schedule", "warmup"),
+    *("clip", "accumulate", "average", "patience", "monitor", "group_by_length"),
+    *("drop_modalities", "graphs", "device"),
 }
 
 
@@ -71,6 +76,8 @@ def expand(layer: Mapping[str, Any]) -> Layer:
                 model[key] = as_choice(value)
             elif key in _BY_NAME and isinstance(value, Mapping):
                 model[key] = {name: as_choice(choice) for name, choice in value.items()}
+        if isinstance(by_kind := model.get("default_encoders"), dict) and "sequence" in by_kind:
+            by_kind.setdefault("signal", by_kind["sequence"])  # or an earlier layer's would win
     return layer
 
 
@@ -93,6 +100,9 @@ def _from_file(path: Path) -> Layer:
     init = layer["train"].get("init") if isinstance(layer.get("train"), dict) else None
     if isinstance(init, str) and (path.parent / init).exists():
         layer["train"]["init"] = str(path.parent / init)
+    if isinstance(layer.get("train"), dict) and layer["train"].keys() == _FORMAT_1_TRAIN:
+        warn(f"{path} was saved by zoo 0.1.0, so it runs with that version's defaults.")
+        return dict(reduce(merge, [*(dotted(*item) for item in FORMAT_1_SETTINGS.items()), layer]))
     return layer
 
 

@@ -1,28 +1,39 @@
 """The parts of a model that its config leaves open, chosen for the data."""
 
-from collections.abc import Mapping
+from functools import reduce
 from typing import Any
+
+import numpy as np
 
 from zoo.config import Choice, ModelConfig
 from zoo.config.layering import as_choice, merge
 from zoo.data.dataset import Dataset
+from zoo.data.signals import only_signals
 from zoo.errors import unknown
+from zoo.io.arrays import Array
 from zoo.model.budget import Budget
 from zoo.model.parts import build_part, fill_choice, seeded
 from zoo.plugins.catalog import Catalog
 from zoo.tasks import Joint, Target
+from zoo.tasks.labels import has_label
 
 
-def _fill_encoders(model: ModelConfig, dataset: Dataset, catalog: Catalog) -> dict[str, Choice]:
-    standard = catalog.default("encoders")
+def _fill_encoders(
+    model: ModelConfig, dataset: Dataset, rows: Array, catalog: Catalog
+) -> dict[str, Choice]:
+    standard, pool = catalog.default("encoders"), model.adapter.pool
     for key in model.default_encoders:
         if key.partition("/")[0] not in standard:
             raise unknown("kind of input in model.default_encoders:", key, standard)
+    takes_steps = catalog.load("fusion", model.fusion["name"]).takes != "vectors"
+    signals = only_signals(dataset.modalities.values(), rows)
     encoders = {}
     for name, modality in dataset.modalities.items():
-        choice: Choice = {}
-        for layer in (standard, model.default_encoders):
-            for key in (modality.kind, f"{modality.kind}/{name}"):
+        kind, choice = modality.kind, Choice()
+        needs_steps = takes_steps or (name in pool if isinstance(pool, dict) else pool != "auto")
+        stepwise = catalog.default("stepwise_encoders") if needs_steps else {}
+        for layer in (standard, stepwise, model.default_encoders):
+            for key in (kind, *["signal"] * (signals and kind == "sequence"), f"{kind}/{name}"):
                 choice = merge(choice, as_choice(layer.get(key)))
         choice = merge(choice, model.encoders.get(name, {}))
         encoders[name] = fill_choice("encoder", choice, f"model.encoders.{name}", catalog)
@@ -63,10 +74,24 @@ def _anchor(model: ModelConfig, dataset: Dataset, aligns: bool, catalog: Catalog
     return next(filter(keeps_steps, candidates), next(iter(dataset.modalities)))
 
 
-def _fill_heads(model: ModelConfig, target: Target, catalog: Catalog) -> dict[str, Any]:
+def _is_skewed(target: Target, dataset: Dataset, rows: Array) -> bool:
+    """Whether it is an amount, of which a twentieth of the rows have over four times the median."""
+    if target.task != "regression":
+        return False
+    columns = dataset.labels_for(target, rows)
+    labels = target.decode(target.encode(dataset.labels_for(target, rows[has_label(columns)])))
+    least, median, high = np.quantile(labels, [0, 0.5, 0.95], axis=0)
+    return bool(((least >= 0) & (median > 0) & (high > 4 * median)).all())
+
+
+def _fill_heads(
+    model: ModelConfig, target: Target, dataset: Dataset, rows: Array, catalog: Catalog
+) -> dict[str, Any]:
     def fill(own: Target, where: str) -> Choice:
-        choice = merge(as_choice(catalog.default("heads")[own.task]), model.head)
-        return fill_choice("head", merge(choice, model.heads.get(own.names[0], {})), where, catalog)
+        asked = model.head, model.heads.get(own.names[0], {})
+        kind = "skewed" if not any(asked) and _is_skewed(own, dataset, rows) else own.task
+        choice = reduce(merge, asked, as_choice(catalog.default("heads")[kind]))
+        return fill_choice("head", choice, where, catalog)
 
     if not isinstance(target, Joint):
         return {"head": fill(target, "model.head"), "heads": {}}
@@ -83,25 +108,17 @@ def default_monitor(model: ModelConfig, target: Target, catalog: Catalog) -> str
 
 
 def fill_model(
-    model: ModelConfig, dataset: Dataset, target: Target, catalog: Catalog
+    model: ModelConfig, dataset: Dataset, rows: Array, target: Target, catalog: Catalog
 ) -> ModelConfig:
-    """With every part named, and every option written out."""
+    """With every part named, and every option written out. `rows` are those of training."""
     _check_modality_names(model, list({**dataset.whole.modalities, **dataset.modalities}))
     parts = {
-        "encoders": _fill_encoders(model, dataset, catalog),
+        "encoders": _fill_encoders(model, dataset, rows, catalog),
         "default_encoders": {},
         "fusion": fill_choice("fusion", model.fusion, "model.fusion", catalog),
-        **_fill_heads(model, target, catalog),
+        **_fill_heads(model, target, dataset, rows, catalog),
     }
     model = model.model_copy(update=parts)
     aligns = catalog.load("fusion", model.fusion["name"]).takes == "aligned"
     adapter = model.adapter.model_copy(update={"anchor": _anchor(model, dataset, aligns, catalog)})
     return model.model_copy(update={"adapter": adapter})
-
-
-def training_advice(model: ModelConfig, catalog: Catalog) -> Mapping[str, object]:
-    """The keys of `train` that a filled model's encoders ask for."""
-    advice: dict[str, object] = {}
-    for choice in model.encoders.values():
-        advice |= catalog.load("encoder", choice["name"]).training_defaults(choice)
-    return advice

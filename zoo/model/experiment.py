@@ -24,8 +24,9 @@ from zoo.io.arrays import Array
 from zoo.model import fine_tuning
 from zoo.model.checkpoint import weights_digest
 from zoo.model.composed import Model
-from zoo.model.defaults import default_monitor, fill_model, training_advice
+from zoo.model.defaults import default_monitor, fill_model
 from zoo.model.parts import fill_choice, fill_chosen
+from zoo.model.schedule import settled_training
 from zoo.model.targets import find_target, selected
 from zoo.plugins.catalog import Catalog
 from zoo.tasks import Target
@@ -193,8 +194,9 @@ def prepare(
     if asked.train.decision == "auto" and asked.train.monitor != "accuracy":
         target = target.with_shares(draft.labels("train"))
 
-    parts = fill_model(parts, dataset, target, catalog)
-    train = layers.config({"train": training_advice(parts, catalog)}).train
+    rows, kinds = draft.rows["train"], [m.kind for m in dataset.modalities.values()]
+    parts = fill_model(parts, dataset, rows, target, catalog)
+    train = settled_training(layers, parts, kinds, target, len(rows), catalog)
     chosen: dict[str, Any] = {"modalities": list(dataset.modalities), "targets": list(target.names)}
     made = {name: m.extraction for name, m in dataset.modalities.items() if m.extraction}
     if words := next((own.words for own in made.values() if own.words), None):

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from zoo.config.layering import ModelSource, gather
-from zoo.interfaces import Head
 from zoo.model.experiment import Experiment
 from zoo.model.parts import build_part, seeded
+from zoo.model.schedule import settled_training
 from zoo.plugins.catalog import Catalog
 from zoo.studies.results import Row
 from zoo.studies.study import Study
@@ -35,12 +35,16 @@ def alone(
     config, catalog = first.config, first.catalog
     choice, pool = config.model.encoders[name], config.model.adapter.pool
     # The short schedule that one modality's pretrained encoder asks for would starve another's.
-    advice = catalog.load("encoder", choice["name"]).training_defaults(choice)
-    train = gather(model, overrides, catalog).config({"train": advice}).train
+    train = settled_training(
+        gather(model, overrides, catalog),
+        config.model.model_copy(update={"encoders": {name: choice}}),
+        [first.inputs[name].kind],
+        first.target,
+        len(first.rows["train"]),
+        catalog,
+    )
     methods = {
-        n: own
-        for n, own in config.train.methods.items()
-        if catalog.load("method", n).min_modalities == 1
+        n: own for n, own in train.methods.items() if catalog.load("method", n).min_modalities == 1
     }
     frozen = [place for place in config.train.freeze or () if place == f"encoders.{name}"]
     return {
@@ -105,7 +109,7 @@ def account_for_simple(results: dict[str, Any], rows: Sequence[Row]) -> None:
                 spread.update(sd=None, seeds=spread["seeds"][:1])
             results["notes"].append(f"{row.name} has no randomness, so it is fitted only once.")
         if (mean := shown["test"].get(metric, {}).get("mean")) is not None:
-            scores[row.name] = Head.sign(metric) * mean
+            scores[row.name] = results["tested"]["sign"] * mean
         first = row.experiments[0]
         if (
             row.entry in simple_names(first.catalog)

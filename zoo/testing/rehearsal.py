@@ -28,7 +28,7 @@ from zoo.training.folder import PREDICTIONS
 from zoo.training.run import train
 
 SUBJECT, JOIN = "under-test", "under-test-join"
-SETTINGS = {"epochs": 2, "batch_size": 4, "device": "cpu"}
+SETTINGS = {"epochs": 2, "batch_size": 4, "device": "cpu", "default_methods": False}
 # Training ends in a batch of one, and validation takes two batches.
 _SPLIT = np.repeat(["train", "valid", "test"], [9, 18, 4])
 

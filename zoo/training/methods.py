@@ -63,6 +63,7 @@ def build_methods(
         labels=on_host.to(device),
         modality_labels={name: own.to(device) for name, own in by_modality.items()},
         inputs={name: (spec.kind, spec.width) for name, spec in model.inputs.items()},
+        epochs=config.train.epochs,
     )
     methods = {}
     with seeded(config.train.seed + 1), Budget.for_training():

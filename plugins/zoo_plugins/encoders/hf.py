@@ -144,7 +144,9 @@ class HuggingFace(Encoder):
     @classmethod
     def training_defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
         fine_tuning = {"epochs": 6, "batch_size": 16, "lr": 1e-3, "schedule": "linear"}
-        return {} if options["frozen"] else fine_tuning | {"warmup": 0.1, "average": 0}
+        return (
+            {} if options["frozen"] else fine_tuning | {"warmup": 0.1, "average": 0, "updates": 0}
+        )
 
     def assets(self) -> dict[str, str]:
         return self._assets if self._owns_network else {}

@@ -2,6 +2,7 @@
 
 COMPONENTS: list[tuple[str, str, str]] = [
     ("concat", "concat:Concat", "Concatenation; takes a single modality too"),
+    ("blend", "blend:Blend", "Each modality's expert and a joint one, weighted on validation"),
     ("df", "df:DeepFusion", "Deep Fusion: a joint network over the embeddings"),
     ("df-decision", "df_decision:DecisionFusion", "Deep Fusion over each modality's prediction"),
     ("tfn", "tfn:TFN", "Tensor Fusion Network: the full outer product"),

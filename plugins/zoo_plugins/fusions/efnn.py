@@ -40,6 +40,9 @@ class EFNN(Fusion):
         measurements: Annotated[Width, "K, the number of measurements and the width of y"] = 128,
         kernel: Annotated[Width, "steps that the convolution spans"] = 3,
         dropout: Annotated[InputRate, "dropout on the inputs"] = "auto",
+        start: Annotated[
+            Literal["quick", "paper"], "`paper` draws the o_k standard normal, and adds no bias"
+        ] = "quick",
         projection: Annotated[Literal["cnn", "gru"], "what reads each sequence"] = "cnn",
         phase: Annotated[Literal["position", "learned"], "`learned` ignores time"] = "position",
         joint: Annotated[
@@ -65,10 +68,11 @@ class EFNN(Fusion):
         self.filters = nn.Linear(2 * self.size, measurements) if readout == "filters" else None
         if not self.filters:
             # Only an observable's direction counts, and a short one is turned sooner.
-            self.observables = nn.Parameter(0.05 * torch.randn(measurements, 2 * self.size))
+            deviation = 0.05 if start == "quick" else 1
+            self.observables = nn.Parameter(deviation * torch.randn(measurements, 2 * self.size))
         # States start close to uniform. A product with one of them is then nearly linear in the
         # other, so that each modality's own signal is learned before their interaction.
-        for module in self.projections.modules():
+        for module in self.projections.modules() if start == "quick" else ():
             if isinstance(module, nn.Conv1d) and module.bias is not None:
                 module.bias.data += 3
 

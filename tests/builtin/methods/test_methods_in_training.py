@@ -127,6 +127,7 @@ def test_two_ranks_train_as_one_process_does_or_refuse_by_name(monkeypatch):
         "data": saved(data()),
         "train": {"epochs": 2, "batch_size": 4, "optimizer": "sgd", "lr": 0.05, "device": "cpu"},
     }
+    config["train"]["default_methods"] = False
     Path("config.json").write_text(json.dumps(config))
     Path("rank.py").write_text(RANK % METHODS)
     with socket.create_server(("127.0.0.1", 0)) as server:
