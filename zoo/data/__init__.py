@@ -10,10 +10,13 @@ from zoo.data.names import find_names, may_name_a_label, misspelling, name_key, 
 from zoo.data.padding import Side, unpad
 from zoo.data.reader import Reader, Source
 from zoo.data.store import open_dataset, write_dataset
+from zoo.data.turns import NO_ROW, TURN_ROLES, Turns
 from zoo.io.arrays import Array
 from zoo.tasks.labels import is_one_hot, without_missing_marks
 
 __all__ = [
+    "NO_ROW",
+    "TURN_ROLES",
     "Array",
     "Dataset",
     "Extractor",
@@ -26,6 +29,7 @@ __all__ = [
     "Reader",
     "Side",
     "Source",
+    "Turns",
     "as_column",
     "as_float32",
     "as_strings",

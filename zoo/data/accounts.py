@@ -143,7 +143,8 @@ def split_warnings(dataset: Dataset) -> list[str]:
     found = []
     if repeated := [sample for sample, count in Counter(dataset.ids).items() if count > 1]:
         found.append(f"{len(repeated):,} id(s) occur more than once ({listing(repeated, 3)}).")
-    for what, keys in (("id", dataset.ids), ("group", dataset.groups)):
+    named = dataset.turns.conversations if "conversation" in dataset.turn_columns else None
+    for what, keys in (("id", dataset.ids), ("group", dataset.groups), ("conversation", named)):
         if shared := overlaps(keys, dataset.split):
             found.append(
                 f"{len(shared):,} {what}(s) occur in more than one split ({listing(shared, 3)}), "

@@ -13,7 +13,9 @@ import numpy as np
 from zoo.data.ledger import Entry
 from zoo.data.media import content_digest
 from zoo.data.modality import MEDIA_KINDS, Modality
+from zoo.data.names import name_key
 from zoo.data.sketches import find_copies
+from zoo.data.turns import TURN_ROLES, Turns
 from zoo.errors import ZooError, listing, unknown
 from zoo.io.arrays import Array, is_text
 from zoo.metrics import Task
@@ -77,7 +79,7 @@ class Dataset:
     `split` holds `train`, `valid`, `test`, or nothing for an unused row. `dropped` pairs the id
     of each sample that the reader left out with the reason. `spellings` holds columns of numbers
     as they were typed, where that matters for the names of classes. Loading fills `ledger` and
-    `readings` from the `Source`.
+    `readings` from the `Source`. The metadata `conversation`, `order` and `speaker` make `turns`.
     """
 
     modalities: Mapping[str, Modality]
@@ -140,6 +142,22 @@ class Dataset:
         """The columns that are no labels."""
         labels = {name for label_set in self.label_sets for name in label_set.columns}
         return [name for name in self.columns if name not in labels]
+
+    @property
+    def turn_columns(self) -> dict[str, Array]:
+        """The metadata that places the rows in conversations, by role."""
+        return {name_key(n): self.columns[n] for n in self.metadata if name_key(n) in TURN_ROLES}
+
+    @cached_property
+    def turns(self) -> Turns:
+        """`turns.earlier(count)` has the rows before each in its conversation, which is by default
+        its group, and `turns.speakers` who speaks."""
+        return Turns.of(self.turn_columns, self.ids, self.groups, self.split)
+
+    def with_targets(self, names: Sequence[str] | None) -> "Dataset":
+        """With any of these that would place a row in `turns` as a label instead."""
+        own = [n for n in names or () if n in self.metadata and name_key(n) in TURN_ROLES]
+        return replace(self, label_sets=[*self.label_sets, LabelSet(tuple(own))]) if own else self
 
     @property
     def aligned(self) -> bool | None:

@@ -8,12 +8,13 @@ from zoo.config import Names
 from zoo.data.dataset import Dataset
 from zoo.data.ledger import Entry
 from zoo.data.names import find_names
+from zoo.data.turns import TURN_ROLES
 from zoo.errors import unknown
 from zoo.options import Schema, validate
 
 ROLE_KEYS = ("columns", "ignore")
 _FIELDS = {"group": "groups", "id": "ids", "split": "split"}
-_ROLES = ("label", *_FIELDS)
+_ROLES = ("label", *_FIELDS, *TURN_ROLES)
 
 
 class _Roles(Schema):
@@ -46,16 +47,19 @@ def with_roles(dataset: Dataset, options: Mapping[str, Any], new: bool) -> Datas
         elif names and role in _FIELDS:
             field: dict[str, Any] = {_FIELDS[role]: dataset.columns[names[0]]}
             dataset = replace(dataset, **field)
+        elif names and role in TURN_ROLES:
+            dataset = replace(dataset, columns={**dataset.columns, role: dataset.columns[names[0]]})
     ignored = found(
         "name in data.ignore:", roles.ignore or [], [*dataset.modalities, *dataset.metadata]
     )
     unused = Entry("column", (), "unused", "--ignore names it")
     ledger = []
     for entry in dataset.ledger:
-        if entry.fate == "input" and entry.detail in ignored:
+        if entry.fate != "unused" and entry.detail in ignored:
             entry = replace(unused, kind=entry.kind, names=entry.names, place=entry.place)
         given = [name for name in entry.names if name in fates and entry.kind == "column"]
         ledger += [replace(fates[name], names=(name,), place=entry.place) for name in given]
         ledger.append(replace(entry, names=tuple(n for n in entry.names if n not in given)))
     modalities = {name: own for name, own in dataset.modalities.items() if name not in ignored}
-    return replace(dataset, modalities=modalities, ledger=ledger)
+    columns = {name: own for name, own in dataset.columns.items() if name not in ignored}
+    return replace(dataset, modalities=modalities, columns=columns, ledger=ledger)

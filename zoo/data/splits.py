@@ -5,14 +5,13 @@ import numpy as np
 from zoo.config import DataConfig
 from zoo.data.dataset import SPLITS, Dataset
 from zoo.data.sketches import linked
-from zoo.errors import ZooError
+from zoo.errors import ZooError, warn
 from zoo.io.arrays import Array
 
+_FEWEST_UNITS = 3
 
-def units(dataset: Dataset, copies_apart: bool = True) -> Array:
-    """[N] numbers of the units that stay on one side: groups, or else rows with one id and
-    their copies."""
-    groups = np.full(len(dataset), "", object) if dataset.groups is None else dataset.groups
+
+def _units_of(dataset: Dataset, groups: Array, copies_apart: bool) -> Array:
     keys = np.where(groups == "", "id " + dataset.ids, "group " + groups)
     names, owners = np.unique(keys, return_inverse=True)
     if not copies_apart or (groups != "").all():
@@ -21,6 +20,34 @@ def units(dataset: Dataset, copies_apart: bool = True) -> Array:
     firsts = dataset.whole.copies
     free = (groups == "") & (groups[firsts] == "")
     return np.asarray(linked(len(names), owners[free], owners[firsts[free]])[owners])
+
+
+def _units_and_note(dataset: Dataset, copies_apart: bool) -> tuple[Array, str | None]:
+    """The note says how the conversations have changed the units."""
+    groups = np.full(len(dataset), "", object) if dataset.groups is None else dataset.groups
+    conversations = dataset.turns.conversations
+    owners, named = _units_of(dataset, groups, copies_apart), np.flatnonzero(conversations != "")
+    _, firsts, numbers = np.unique(conversations[named], return_index=True, return_inverse=True)
+    if (owners[named] == (heads := owners[named[firsts[numbers]]])).all():
+        return owners, None
+    undo = "--ignore with the column of conversations undoes that."
+    whole = _units_of(dataset, conversations, copies_apart)
+    if dataset.groups is None:
+        return whole, f"A drawn split keeps each conversation whole. {undo}"
+    joined = linked(len(dataset), owners[named], heads)[owners]
+    sizes = np.unique(joined, return_counts=True)[1]
+    if len(sizes) >= _FEWEST_UNITS and 2 * sizes.max() <= len(dataset):
+        return joined, f"A drawn split keeps groups together that share a conversation. {undo}"
+    return whole, (
+        "Most groups are linked by conversations, so a drawn split keeps each conversation whole "
+        f"and not each group. {undo}"
+    )
+
+
+def units(dataset: Dataset, copies_apart: bool = True) -> Array:
+    """[N] numbers of the units that stay on one side: conversations and groups, or else rows with
+    one id and their copies."""
+    return _units_and_note(dataset, copies_apart)[0]
 
 
 def _hold_out(owners: Array, fraction: float, spare: int, rng: np.random.Generator) -> Array:
@@ -76,7 +103,9 @@ def complete_split(dataset: Dataset, config: DataConfig) -> Array:
         if not (apart and shared_rows(dataset.whole, split)[split == "valid"].all()):
             return split
         split[split == "valid"] = ""
-    owners, rng = units(dataset, apart), np.random.default_rng(config.split_seed)
+    (owners, note), rng = _units_and_note(dataset, apart), np.random.default_rng(config.split_seed)
+    if note:
+        warn(note)
     if config.cv_folds:
         if config.cv_fold >= config.cv_folds:
             raise ZooError(f"data.cv_fold counts from 0, so it must be below {config.cv_folds}.")

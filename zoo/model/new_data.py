@@ -93,6 +93,7 @@ def as_inputs(
     """Data as it was read → in every form that the model reads. Modalities that are not `wanted`
     are absent. `asked` is the user's `data.extractors`."""
     wanted = wanted or list(model.schema.inputs)
+    whole = whole.with_targets(model.config.data.targets)
 
     def fitted(schema: DataSchema, names: Sequence[str]) -> Dataset:
         return schema.fit(_with_features(schema, whole, names, extractors, asked or {}), names)

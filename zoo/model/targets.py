@@ -63,7 +63,8 @@ def selected(whole: Dataset, config: DataConfig) -> Dataset:
     """The data with the config's inputs and names of classes."""
     if config.label_map:
         _check_label_map(whole, config)
-    return whole.relabelled(config.label_map, config.targets).with_inputs(config.modalities)
+    dataset = whole.with_targets(config.targets).relabelled(config.label_map, config.targets)
+    return dataset.with_inputs(config.modalities)
 
 
 def find_target(

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from zoo.data import Array, as_strings
+from zoo.data import Array, Dataset, as_strings
+from zoo_plugins.datasets.benchmarks import Reading, videos_of
 
 IEMOCAP_EMOTIONS = ("happy", "sad", "neutral", "angry", "excited", "frustrated")
+
+_FEWEST_VIDEOS = 8
 
 
 def is_iemocap(names: Iterable[str]) -> bool:
@@ -28,3 +32,14 @@ def turn_columns(conversations: Any, order: Any, speakers: Any) -> dict[str, Arr
         "order": np.asarray(order, dtype=np.int64),
         "speaker": as_strings(speakers),
     }
+
+
+def with_videos(dataset: Dataset, reading: Reading) -> Dataset:
+    """With the videos that a benchmark's ids name as its conversations, if it has no others."""
+    if dataset.groups is not None or "conversation" in dataset.turn_columns:
+        return dataset
+    if (videos := videos_of(dataset.ids)) is None:
+        return dataset
+    if not reading.setdefault("videos", _FEWEST_VIDEOS <= len(set(videos)) < len(videos)):
+        return dataset
+    return replace(dataset, columns={"conversation": videos, **dataset.columns})

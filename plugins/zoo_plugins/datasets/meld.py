@@ -61,7 +61,7 @@ class MELD(Reader):
 
     The target is `Emotion`, or else `Sentiment`. The modalities are the text and, where MELD's
     folders of clips are there too, the video. A dialogue is a group, and `conversation`, `order`
-    and `speaker` are metadata. With features of your own beside them, they are read as any table.
+    and `speaker` place each row. With features of your own beside them, they are read as any table.
     """
 
     refines = ("table",)

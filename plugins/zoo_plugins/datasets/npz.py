@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from zoo.data import (
+    TURN_ROLES,
     Array,
     Dataset,
     LabelSet,
@@ -24,6 +25,7 @@ from zoo.data import (
 )
 from zoo.errors import ZooError, listing, unknown
 from zoo.memory import require_memory
+from zoo_plugins.datasets.conversations import with_videos
 from zoo_plugins.datasets.unpickling import unpickle
 
 _RESERVED = ("label", "label_names", "split", "id", "group", "transcript", "metrics")
@@ -132,7 +134,8 @@ class Npz(Reader):
         [N, D]               one vector for each sample
         [N] strings          raw text, under the key `text`
 
-    Any other [N] array is metadata, and is input only if `data.modalities` names it.
+    Any other [N] array is metadata, and is input only if `data.modalities` names it. Of
+    those, `conversation`, `order` and `speaker` place each sample in a conversation.
     """
 
     def __init__(
@@ -190,13 +193,18 @@ class Npz(Reader):
         for name in modalities:
             source.account("column", [name], "input", name)
         metadata = {name: array for name, array in arrays.items() if found[name] is None}
-        source.account("column", metadata, "unused", "it is metadata; data.modalities can name it")
+        for name in metadata:
+            if name_key(name) in TURN_ROLES:
+                source.account("column", [name], "role", name_key(name))
+            else:
+                reason = "it is metadata; data.modalities can name it"
+                source.account("column", [name], "unused", reason)
         labels = _labels(reserved.get("label"), reserved.get("label_names"))
         metrics = (
             as_strings(reserved["metrics"].ravel())[0].lower() if "metrics" in reserved else None
         )
         texts = {key: array.ravel() for key, array in reserved.items()}
-        return Dataset(
+        dataset = Dataset(
             modalities=modalities,
             columns=metadata | labels,
             label_sets=[LabelSet(tuple(labels), metrics=metrics)] if labels else [],
@@ -205,6 +213,7 @@ class Npz(Reader):
             groups=texts.get("group"),
             transcripts=texts.get("transcript"),
         )
+        return with_videos(dataset, source.reading)
 
     @classmethod
     def example(cls, folder: Path) -> Path:

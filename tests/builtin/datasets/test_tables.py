@@ -31,7 +31,7 @@ def test_roles_and_column_groups():
     assert dataset.columns["label"].tolist() == [0.5, -1.5, 2]
     assert (list(dataset.modalities), dataset.metadata) == (
         ["text", "audio"],
-        ["rater_1", "rater_2"],
+        ["rater_1", "rater_2", "speaker"],
     )
     np.testing.assert_array_equal(
         dataset.modalities["audio"].values, [[1.25, -2, 3], [4, 5.5, 6], [7, np.nan, 9.75]]

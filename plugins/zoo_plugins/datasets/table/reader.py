@@ -6,6 +6,7 @@ import numpy as np
 
 from zoo.data import Array, Dataset, LabelSet, Modality, Reader, Source, name_key
 from zoo.errors import ZooError, listing, unknown
+from zoo_plugins.datasets.conversations import with_videos
 from zoo_plugins.datasets.table import joins
 from zoo_plugins.datasets.table.accounting import Accounts
 from zoo_plugins.datasets.table.cells import Cells
@@ -27,8 +28,11 @@ from zoo_plugins.datasets.table.roles import (
 )
 from zoo_plugins.datasets.table.sources import holds_tables, main_and_sides
 from zoo_plugins.datasets.table.survey import Survey, matching
+from zoo_plugins.datasets.table.turns import with_turns
 
-Role = Literal["id", "label", "split", "group", "text", "transcript"]
+Role = Literal[
+    "id", "label", "split", "group", "text", "transcript", "conversation", "order", "speaker"
+]
 
 
 def _as_list(names: str | list[str] | None) -> list[str]:
@@ -76,7 +80,8 @@ class TableReader(Reader):
     """Your own CSV, TSV or Parquet table, or a folder of them, with one row for each sample.
 
     Columns named `id`, `label` (or `label_<name>` for several), `split`, `group` and `text` have
-    those roles. A modality is any of these, joined by id:
+    those roles, as do `conversation`, `order` and `speaker`. A modality is any of these, joined
+    by id:
 
         columns      audio_0, audio_1, ...  or  audio_pitch, audio_energy, ...
         files        a folder audio/ beside the table with <id>.npy, .csv or .mat, or a column
@@ -177,7 +182,7 @@ class TableReader(Reader):
             r: [table.typed[n] for n in names if n in table.typed] for r, names in chosen.items()
         }
         source.reading.setdefault("roles", {role: names for role, names in typed.items() if names})
-        return roles
+        return with_turns(visible, roles, self.columns, source.reading)
 
     def _survey(self, source: Source, training: bool) -> Survey:
         table, sides = main_and_sides(source, self.dialect, self.columns, self.ignore)
@@ -251,10 +256,15 @@ class TableReader(Reader):
             free = list(dict.fromkeys([*likely, *free]))
             names = listing((table.typed[name] for name in likely), 5)
             notes.append(f"There is no label column. Name it with --label; it may be {names}.")
+        free += [name for role, name in roles.turns.items() if roles.by_column[name] == role]
         columns: dict[str, Array] = {name: cells.metadata(name) for name in free} | survey.labels
         spelt = {
             n: cells.spellings(roles.labels.get(n, n), values) for n, values in columns.items()
         }
+        for role, name in roles.turns.items():
+            if role not in survey.labels:
+                columns[role] = cells.metadata(name) if role == "order" else table.strings(name)
+                spelt.pop(role, None)
         texts = {role: table.strings(name) for role, name in roles.single.items()}
         dataset = Dataset(
             modalities,
@@ -267,7 +277,7 @@ class TableReader(Reader):
             notes=[*summary, *([] if source.every_row else notes), *gathering.notes],
             spellings={name: words for name, words in spelt.items() if words is not None},
         )
-        return _without_unusable_rows(dataset, source.every_row)
+        return _without_unusable_rows(with_videos(dataset, source.reading), source.every_row)
 
     @classmethod
     def example(cls, folder: Path) -> Path:

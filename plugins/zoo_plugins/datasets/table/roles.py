@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 import numpy as np
@@ -47,15 +47,17 @@ def repeats(table: Sheet, columns: Sequence[str]) -> int:
 
 @dataclass(frozen=True)
 class Roles:
-    """`single` maps a role to its column, and `labels` each target's name to its column."""
+    """`single` maps a role to its column, and `labels` each target's name to its column.
+    The columns of `turns`, which place a row in its conversation, may have another role too."""
 
     id: list[str]
     single: dict[str, str]
     labels: dict[str, str]
+    turns: dict[str, str] = field(default_factory=dict)
 
     @property
     def by_column(self) -> dict[str, str]:
-        roles = {column: role for role, column in self.single.items()}
+        roles = {column: role for role, column in (self.turns | self.single).items()}
         return roles | dict.fromkeys(self.labels.values(), "label") | dict.fromkeys(self.id, "id")
 
 
@@ -96,7 +98,7 @@ def find_roles(table: Sheet, asked: Asked, shared: Sequence[str] = ()) -> Roles:
         found = find_columns(table, [names] if isinstance(names, str) else names or [])
         usual = [] if names else [_by_name(table, role)]
         chosen[role] = [key for key in found + usual if key] if all(found) else []
-    explicit = {key for role in asked for key in chosen[role]}
+    explicit = {key for role in asked for key in chosen.get(role, ())}
     for role in ROLES.keys() - asked.keys():
         chosen[role] = [key for key in chosen[role] if key not in explicit or role == "group"]
     if not chosen["split"] and "split" not in asked:

@@ -65,9 +65,8 @@ class Survey:
     @cached_property
     def free(self) -> list[str]:
         """The columns that `data.features` may name."""
-        taken = {
-            c for c, role in self.roles.by_column.items() if role not in ("text", "transcript")
-        }
+        lent = ("text", "transcript", *self.roles.turns)
+        taken = {column for column, role in self.roles.by_column.items() if role not in lent}
         taken = (taken - self.types.keys()) | self.ignored
         return [name for name in self.table.columns if name not in taken]
 
