@@ -598,7 +598,7 @@ models:
           sequence/text: {name: lstm, hidden: 128, project: 64, dropout: 0, summary: final}
       train:
         <<: &plain
-          <<: &as-published {updates: 0, default_methods: false}
+          <<: &as-published {updates: 0, default_methods: false, patience: 12}
           optimizer: adam
           schedule: constant
           warmup: 0

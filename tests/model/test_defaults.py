@@ -87,6 +87,7 @@ def test_presets_keep_their_settings():
         own = config(name, signals())
         assert own.train.methods == {}
         assert own.train.epochs in (40, 100)
+        assert own.train.patience in (0, 8, 12)
         assert not {"tcn", "coarse"} & {choice["name"] for choice in own.model.encoders.values()}
 
 
