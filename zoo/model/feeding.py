@@ -8,6 +8,7 @@ from zoo.data.dataset import Dataset
 from zoo.data.modality import Modality
 from zoo.interfaces import Encoder
 from zoo.model.batching import Batcher
+from zoo.model.forecast import Forecast
 from zoo.model.network import Network
 
 _PRECOMPUTED_BATCH = 32
@@ -37,12 +38,14 @@ def tokenised(network: Network, dataset: Dataset) -> dict[str, Modality]:
 def _precomputed(network: Network, name: str, tokens: Modality) -> Modality:
     tokens, words = replace(tokens, values=tokens.values[:, :1]), tokens.values[:, 1:]
     batcher, steps = Batcher({name: tokens}, name, network.device), np.empty((0, 0), np.float32)
+    forecast, left = Forecast(f"Encoding {name} will take about %s more."), batcher.needs[0].sum()
     with network.evaluating():
         for rows in batcher.by_length(np.arange(len(tokens)), _PRECOMPUTED_BATCH):
             stream = network.encoder_of[name].precompute(batcher.take(rows).streams[name])
             if not steps.shape[1]:
                 steps = np.empty((len(tokens.values), stream.values.shape[2]), np.float32)
             steps[tokens.step_numbers(rows)] = stream.values[stream.mask()[:, :, 0]].cpu().numpy()
+            forecast.step(left := left - batcher.needs[0, rows].sum())
     steps = np.hstack([steps, words.astype(np.float32)]) if words.shape[1] else steps
     return Modality.from_steps(steps, tokens.lengths)
 
