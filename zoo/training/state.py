@@ -1,16 +1,19 @@
-"""The file from which an interrupted run goes on."""
+"""The file from which an interrupted run goes on. Of the fixed weights, which are the same
+whenever the model is built, it holds only a checksum."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from pydantic import BaseModel, Field, TypeAdapter
 from torch import Tensor
 
 from zoo.errors import ZooError
 from zoo.io import container
 from zoo.model.weights import as_arrays, on_host, read_tensors, write_tensors
+from zoo.training.fixed import fixed_checksum, fixed_weights
 from zoo.training.loop import Record, Trainer
 
 KIND = "training state"
@@ -39,12 +42,19 @@ def _trusting(path: Path) -> Iterator[None]:
         ) from error
 
 
+def _fixed_checksum(trainer: Trainer) -> Tensor:
+    digest = bytes.fromhex(fixed_checksum(trainer.model, trainer.optimiser))
+    return torch.tensor(list(digest), dtype=torch.uint8)
+
+
 def tensors_of(trainer: Trainer) -> dict[str, Tensor]:
     """With its history, all that is needed to go on from here."""
     best_is_current = trainer.history[-1]["stale"] == 0 and not trainer.settings.average
+    fixed, best = fixed_weights(trainer.model, trainer.optimiser), trainer.best_weights
     sections = {
-        "model": trainer.model.state_dict(),
-        "best": {} if best_is_current else trainer.best_weights,
+        "model": {k: v for k, v in trainer.model.state_dict().items() if k not in fixed},
+        "best": {} if best_is_current else {k: v for k, v in best.items() if k not in fixed},
+        "fixed": {"sha256": _fixed_checksum(trainer)} if fixed else {},
         "methods": trainer.objective.methods.state_dict(),
         "optimiser": trainer.optimiser.state(),
     }
@@ -71,9 +81,22 @@ class State:
     def _section(self, name: str) -> dict[str, Tensor]:
         return {k.partition("/")[2]: v for k, v in self.tensors.items() if k.startswith(f"{name}/")}
 
+    def _fixed(self, trainer: Trainer) -> dict[str, Tensor]:
+        """The weights that it has left out. A state of format 1 holds them all."""
+        if (saved := self._section("fixed").get("sha256")) is None:
+            return {}
+        if saved.tolist() != _fixed_checksum(trainer).tolist():
+            raise ZooError(
+                f"Cannot resume from {self.path}: the frozen weights are not those that the run "
+                "began with. Restore the pretrained model as it was, or delete that file, and "
+                "the run starts again from its first epoch."
+            )
+        return fixed_weights(trainer.model, trainer.optimiser)
+
     def restore(self, trainer: Trainer) -> None:
+        fixed = self._fixed(trainer)
         with _trusting(self.path):
-            weights = self._section("model")
+            weights = fixed | self._section("model")
             trainer.model.load_state_dict(weights)
             trainer.objective.methods.load_state_dict(self._section("methods"))
             trainer.optimiser.restore(self._section("optimiser"))
@@ -81,7 +104,7 @@ class State:
             added = {
                 k: v.clone() for k, v in trainer.model.state_dict().items() if k not in weights
             }
-            trainer.best_weights = added | (self._section("best") or weights)
+            trainer.best_weights = added | fixed | (self._section("best") or weights)
             trainer.history = self.history
             _require_fit(trainer)
             trainer.rank(trainer.best["valid"])
