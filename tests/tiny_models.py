@@ -4,6 +4,7 @@ import json
 
 import torch
 import transformers
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 SIZES = {
     "hidden_size": 16,
@@ -56,3 +57,39 @@ def whisper(folder):
         **special,
     )
     return save(folder, network, tokenizer, transformers.WhisperFeatureExtractor())
+
+
+SMALL = {
+    **dict.fromkeys(["hidden_size", "d_model", "n_embd", "dim", "embedding_size"], 16),
+    **dict.fromkeys(["intermediate_size", "d_ff", "d_inner", "ffn_dim", "hidden_dim"], 16),
+    **dict.fromkeys(["encoder_ffn_dim", "decoder_ffn_dim", "pooler_hidden_size"], 16),
+    **dict.fromkeys(["decoder_layers", "num_decoder_layers"], 1),
+    **dict.fromkeys(["num_attention_heads", "n_head", "n_heads", "num_heads"], 2),
+    **dict.fromkeys(["num_key_value_heads", "encoder_attention_heads"], 2),
+    **dict.fromkeys(["head_dim", "d_head", "d_kv", "word_embed_proj_dim"], 8),
+    "decoder_attention_heads": 2,
+    "vocab_size": 64,
+    "pad_token_id": 0,
+    "image_size": 32,
+}
+DEPTHS = ["num_hidden_layers", "n_layer", "n_layers", "num_layers", "encoder_layers"]
+
+
+def shrunk(config, layers):
+    inner = {k: shrunk(v, layers) for k, v in config.items() if k.endswith("_config") and v}
+    sizes = SMALL | dict.fromkeys(DEPTHS, layers)
+    return inner | {key: size for key, size in sizes.items() if config.get(key) is not None}
+
+
+def save_tiny(kind, saved_as=None, layers=1):
+    """Write a random network and a tokenizer to a folder named `kind`. Returns the network."""
+    config = transformers.AutoConfig.for_model
+    build = getattr(transformers, saved_as) if saved_as else transformers.AutoModel.from_config
+    torch.manual_seed(0)
+    network = build(config(kind, **shrunk(config(kind).to_dict(), layers))).eval()
+    network.save_pretrained(kind)
+    words = ["pad", "unknown", "a", "fine", "film", "not", "dull"]
+    tokenizer = Tokenizer(models.WordLevel({w: k for k, w in enumerate(words)}, "unknown"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(kind)
+    return network

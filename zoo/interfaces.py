@@ -145,6 +145,14 @@ class Part(nn.Module, ABC):
         them to the constructor as one more positional argument."""
         return {}
 
+    def before_training(self) -> None:
+        """Called once it has its starting weights, unless it is frozen or only loaded to predict.
+        It may add modules that only training needs, if `saved_state` folds them away."""
+
+    def saved_state(self) -> dict[str, Tensor]:
+        """What the checkpoint keeps: a `state_dict` that both it and a newly built one can load."""
+        return self.state_dict()
+
 
 class Encoder(Part):
     """Built as `Encoder(width, **options)`. Its output is never longer than its input."""

@@ -44,8 +44,19 @@ def checksum(tensors: Mapping[str, torch.Tensor]) -> str:
     return digest.hexdigest()
 
 
+def saved_state(model: Model) -> dict[str, torch.Tensor]:
+    """The weights that fit the model as `assemble` builds it."""
+    state = model.state_dict()
+    parts = set(model.parts)
+    for place, module in model.named_modules():
+        if module in parts:
+            state = {key: value for key, value in state.items() if not key.startswith(f"{place}.")}
+            state |= {f"{place}.{key}": value for key, value in module.saved_state().items()}
+    return state
+
+
 def weights_digest(model: Model) -> str:
-    return checksum(on_host(model.state_dict()))
+    return checksum(on_host(saved_state(model)))
 
 
 def saved_digest(path: Path) -> str:
@@ -71,7 +82,7 @@ def config_text(config: Config) -> str:
 
 def contents(model: Model) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
     """The tensors and the facts that `restore` needs, without the rows that it has seen."""
-    tensors = on_host(model.state_dict())
+    tensors = on_host(saved_state(model))
     if assets := {place: a for place, part in model.named_parts.items() if (a := part.assets())}:
         tensors["assets"] = torch.tensor(np.frombuffer(json.dumps(assets).encode(), np.uint8))
     config = model.config.model_dump(mode="json")

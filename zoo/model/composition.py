@@ -16,6 +16,7 @@ from zoo.model.assembly import assemble
 from zoo.model.budget import Budget
 from zoo.model.composed import Model
 from zoo.model.experiment import Experiment, prepare
+from zoo.model.parts import seeded
 from zoo.plugins.catalog import Catalog, default_catalog
 
 
@@ -44,8 +45,10 @@ def build(experiment: Experiment) -> Model:
         normaliser.fit(dataset.modalities[name], experiment.rows["train"], bounded)
     model.freeze(config.train.freeze or [])
     taken = fine_tuning.take_weights(start, model, places) if start else []
-    with torch.no_grad():
+    with torch.no_grad(), seeded(config.train.seed):
         for place, part in model.named_parts.items():
+            if place not in model.frozen:
+                part.before_training()
             for head in () if place in taken and place in model.frozen else _heads_in(part):
                 head.prepare(torch.from_numpy(experiment.labels("train")))
     model.seen = Seen.of(

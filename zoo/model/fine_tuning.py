@@ -87,6 +87,12 @@ def as_before(
     saved, found = start.config, dict[str, Any]()
     if not config.modalities and set(start.inputs) <= {*whole.modalities, *whole.metadata}:
         found["modalities"] = list(start.inputs)
+        anchor = str(saved.model.adapter.anchor)
+        # Choosing it anew would fetch the pretrained network that the saved model already holds.
+        same = start.encoder_of[anchor].assets() and "name" not in model.encoders.get(anchor, {})
+        if same and not model.adapter.anchor and model.fusion["name"] == saved.model.fusion["name"]:
+            adapter = model.adapter.model_copy(update={"anchor": anchor})
+            model = model.model_copy(update={"adapter": adapter})
     names = start.target.names
     if tuple(config.targets or names) == names and set(names) <= whole.columns.keys():
         found["targets"] = list(names)

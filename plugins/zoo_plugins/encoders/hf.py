@@ -14,7 +14,7 @@ from zoo.errors import ZooError, require_extra, warn
 from zoo.interfaces import Encoder, Stream, Streams
 from zoo.nn import Dropout, common_lengths, visible_steps
 from zoo.options import Rate, Width
-from zoo_plugins.encoders import hf_networks
+from zoo_plugins.encoders import hf_blocks, hf_lora, hf_networks
 from zoo_plugins.encoders.handover import Edit, Inside
 from zoo_plugins.encoders.hf_inside import Seam
 
@@ -100,6 +100,14 @@ class HuggingFace(Encoder):
         ] = "FacebookAI/roberta-base",
         frozen: Annotated[bool, "keep the pretrained weights as they are"] = False,
         lr: Annotated[float, Field(gt=0), "peak learning rate of the pretrained weights"] = 2e-5,
+        frozen_layers: Annotated[
+            int, Field(ge=0), "keep this many lower blocks, and all below them, as they are"
+        ] = 0,
+        lora: Annotated[Width | None, "train only low-rank adapters, of this rank"] = None,
+        lora_lr: Annotated[float, Field(gt=0), "peak learning rate of the adapters"] = 3e-4,
+        checkpointing: Annotated[
+            bool, "save memory by running each block again in the backward pass"
+        ] = False,
         project: Annotated[Width | None, "map its states linearly to this width"] = 64,
         dropout: Annotated[Rate, "dropout on its states"] = 0.1,
         max_tokens: Annotated[
@@ -110,6 +118,8 @@ class HuggingFace(Encoder):
         ] = "auto",
     ) -> None:
         super().__init__()
+        if frozen and lora:
+            raise ZooError("`frozen` keeps the network as it is, and `lora` trains it. Set one.")
         transformers = require_extra("transformers", "text", "The encoder `hf`")
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
@@ -130,7 +140,15 @@ class HuggingFace(Encoder):
             self.network.pooler = nn.Identity()  # unused, and often not pretrained
         self.network.requires_grad_(not frozen).train(not frozen)
         self.network.get_input_embeddings().requires_grad_(False)
-        self.model, self.frozen, self.lr, self.precision = model, frozen, lr, precision
+        if frozen_layers and not frozen:
+            hf_blocks.freeze_below(self.network, frozen_layers, model)
+        if checkpointing:
+            hf_blocks.recompute_blocks(self.network)
+        self.lora, self.lr = lora, lora_lr if lora else lr
+        if lora:
+            self.adapted = hf_lora.targets(self.network, model)
+            self.network.requires_grad_(False)
+        self.model, self.frozen, self.precision = model, frozen, precision
         self.precomputes = frozen
         self.inside: _Inside | None = None
         # Some models reserve two of their positions.
@@ -153,6 +171,14 @@ class HuggingFace(Encoder):
 
     def learning_rates(self) -> dict[nn.Module, float]:
         return {self.network: self.lr} if self._owns_network else {}
+
+    def before_training(self) -> None:
+        if self.lora and self._owns_network:
+            hf_lora.add_adapters(self.network, self.adapted, self.lora)
+
+    def saved_state(self) -> dict[str, Tensor]:
+        state = self.state_dict()
+        return hf_lora.merged(self.network, state, "network.") if self._owns_network else state
 
     @property
     def _owns_network(self) -> bool:

@@ -1,36 +1,17 @@
 """Editing the states between the blocks of any network of transformers, by a passing hook."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import count
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from zoo.errors import ZooError
 from zoo_plugins.encoders import hf_networks
+from zoo_plugins.encoders.hf_blocks import watching
 
 # Sizes that no network has for a width, so that they tell the axes of its states apart.
 _BATCH, _STEPS = 3, 7
-
-
-@contextmanager
-def _watching(network: Any, change: Callable[[int, Tensor], Tensor]) -> Iterator[None]:
-    """Pass each block's input through `change`, with the number of the call: blocks may repeat."""
-    stacks = [module for module in network.modules() if isinstance(module, nn.ModuleList)]
-    blocks = max(stacks, key=lambda stack: sum(weight.numel() for weight in stack.parameters()))
-    calls = count()
-
-    def hook(_: nn.Module, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        if given:
-            return (change(next(calls), given[0]), *given[1:]), named
-        return given, named | {"hidden_states": change(next(calls), named["hidden_states"])}
-
-    with ExitStack() as hooks:
-        for block in blocks:
-            hooks.enter_context(block.register_forward_pre_hook(hook, with_kwargs=True))
-        yield
 
 
 class Seam:
@@ -40,7 +21,7 @@ class Seam:
     def __init__(self, network: Any, layer: int, model: str) -> None:
         self.network, self.layer = network, layer
         try:
-            with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            with hf_networks.trial(network):
                 self._try()
         except ZooError:
             raise
@@ -52,13 +33,13 @@ class Seam:
 
     def _try(self) -> None:
         ids = torch.arange(5, 5 + _BATCH * _STEPS).view(_BATCH, _STEPS)
-        network, real, seen = self.network.eval(), ids > 0, []
+        network, real, seen = self.network, ids > 0, []
 
         def note(_: int, states: Tensor) -> Tensor:
             seen.append(states.clone())
             return states
 
-        with _watching(network, note):
+        with watching(network, note):
             plain = hf_networks.states(network, ids, real)
         if not seen:
             raise ValueError("its blocks cannot be told apart")
@@ -91,6 +72,6 @@ class Seam:
                 return states
             return edit(states.permute(self.axes)).to(states.dtype).permute(back).contiguous()
 
-        with _watching(self.network, change):
+        with watching(self.network, change):
             found: Tensor = self.network(inputs_embeds=embedded, attention_mask=real.long())[0]
         return found

@@ -1,6 +1,7 @@
 """Finding the text encoder within any network of transformers, by trying its parts."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -42,11 +43,21 @@ def by_length(run: Callable[[Tensor | slice, int], Tensor], real: Tensor) -> Ten
     return torch.cat(pieces)[torch.cat(order).argsort()]
 
 
+@contextmanager
+def trial(network: Any) -> Iterator[None]:
+    """Run it in evaluation mode, and leave no trace on the seed."""
+    training = network.training
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        network.eval()
+        yield
+    network.train(training)
+
+
 def _try(part: Any, padding: int) -> dict[str, Any]:
     """Run a few tokens with and without padding."""
     ids, real = torch.arange(5, 17)[None], torch.arange(12)[None] < 7
     part.get_input_embeddings()
-    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+    with trial(part):
         alone = states(part, ids[:, :7], real[:, :7])
         padded = states(part, ids.masked_fill(~real, padding), real)
     if alone.shape[:-1] != (1, 7) or padded.shape[:-1] != (1, 12):

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import zoo
 from helpers import arrays, write_table
+from tiny_models import save_tiny
 from zoo import ZooError
 from zoo.errors import ZooWarning
 from zoo.interfaces import Stream
@@ -78,44 +79,6 @@ def test_fine_tuning_has_its_own_rate_and_defaults_which_the_user_overrides(data
 def test_a_long_text_is_cut_and_that_is_reported(folder):
     with pytest.warns(ZooWarning, match=r"1 text\(s\) are cut"):
         assert len(HuggingFace(1, model=str(folder)).tokenise(["fine " * 99])[0]) <= 32
-
-
-SMALL = {
-    **dict.fromkeys(["hidden_size", "d_model", "n_embd", "dim", "embedding_size"], 16),
-    **dict.fromkeys(["intermediate_size", "d_ff", "d_inner", "ffn_dim", "hidden_dim"], 16),
-    **dict.fromkeys(["encoder_ffn_dim", "decoder_ffn_dim", "pooler_hidden_size"], 16),
-    **dict.fromkeys(["num_hidden_layers", "n_layer", "n_layers", "num_layers"], 1),
-    **dict.fromkeys(["encoder_layers", "decoder_layers", "num_decoder_layers"], 1),
-    **dict.fromkeys(["num_attention_heads", "n_head", "n_heads", "num_heads"], 2),
-    **dict.fromkeys(["num_key_value_heads", "encoder_attention_heads"], 2),
-    **dict.fromkeys(["head_dim", "d_head", "d_kv", "word_embed_proj_dim"], 8),
-    "decoder_attention_heads": 2,
-    "vocab_size": 64,
-    "pad_token_id": 0,
-    "image_size": 32,
-}
-
-
-def shrunk(config):
-    inner = {k: shrunk(v) for k, v in config.items() if k.endswith("_config") and v}
-    return inner | {key: size for key, size in SMALL.items() if config.get(key) is not None}
-
-
-def save_tiny(kind, saved_as=None):
-    """Write a random network and a tokenizer to a folder named `kind`. Returns the network."""
-    import transformers
-    from tokenizers import Tokenizer, models, pre_tokenizers
-
-    config = transformers.AutoConfig.for_model
-    build = getattr(transformers, saved_as) if saved_as else transformers.AutoModel.from_config
-    torch.manual_seed(0)
-    network = build(config(kind, **shrunk(config(kind).to_dict()))).eval()
-    network.save_pretrained(kind)
-    words = ["pad", "unknown", "a", "fine", "film", "not", "dull"]
-    tokenizer = Tokenizer(models.WordLevel({w: k for k, w in enumerate(words)}, "unknown"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(kind)
-    return network
 
 
 @pytest.mark.filterwarnings("error::zoo.errors.ZooWarning")
