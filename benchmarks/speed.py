@@ -30,7 +30,7 @@ CASES = {
     "mfn": (2, {"mosi": 1284, "mosei": 1024, "unpadded": 256}),
     "mult": (1, {"mosi": 1284, "mosei": 192, "unpadded": 64}),
 }
-CONCURRENT_RUNS, RUN_BATCHES = 8, 1000
+CONCURRENT_RUNS, RUN_BATCHES = 8, 500
 
 
 class Bench:
