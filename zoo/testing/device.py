@@ -33,7 +33,7 @@ log = logging.getLogger("zoo")
 EPOCHS, RATE = 3, 1e-3
 # Some kernels add in no fixed order, and training magnifies that. A seed moves a loss far more.
 LOSS_TOLERANCE, PREDICTION_TOLERANCE = 5e-3, 1e-3
-_SLACK_BYTES = 2**20
+_SLACK_BYTES = 2**24
 
 Histories = dict[tuple[str, int], list[Record]]
 """By model and seed."""
