@@ -22,7 +22,7 @@ from zoo.model.experiment import prepare
 from zoo.nn.precision import without_tf32
 from zoo.plugins.catalog import default_catalog
 from zoo.studies import executors, jobs
-from zoo.training import loop, world
+from zoo.training import loop, turns, world
 from zoo.training.run import make_trainer
 from zoo.training.turns import RunScope, interleave
 from zoo_plugins.fusions.hoidp import HOIDP
@@ -111,6 +111,22 @@ def test_a_gpu_that_is_not_there_is_refused_and_no_two_runs_share_a_stream(gpus)
     with pytest.warns(ZooWarning, match="at most 32"):
         workers = executors.LocalWorkers(40, torch.device("cuda:0")).workers
     assert [worker.width for worker in workers] == [11, 11, 10]
+
+
+def test_a_run_takes_the_stream_of_an_ended_one_and_never_that_of_a_live_one(monkeypatch):
+    def stream(device):
+        return SimpleNamespace(device=device)
+
+    monkeypatch.setattr(turns, "_streams", [])
+    monkeypatch.setattr(turns, "_holders", turns.WeakValueDictionary())
+    monkeypatch.setattr(torch.cuda, "Stream", stream)
+    monkeypatch.setattr(torch.cuda, "current_stream", stream)
+    scopes = [RunScope(torch.device("cpu")) for _ in range(4)]
+    first, second = map(turns._free_stream, scopes[:2])
+    del scopes[0]
+    scopes[1].device = "another"
+    assert turns._free_stream(scopes[1]).device == "another"
+    assert turns._free_stream(scopes[2]) is first is not second
 
 
 def test_runs_that_take_turns_do_not_time_each_other(monkeypatch):

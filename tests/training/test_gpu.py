@@ -128,7 +128,7 @@ def test_two_ranks_on_one_gpu_train_the_model_that_one_process_does(gradients, m
         "data": saved(arrays(55)),
         "train": {"epochs": 3, "batch_size": 8, "accumulate": 2, "optimizer": "sgd", "lr": 0.05},
     }
-    config["train"]["methods"] = {}
+    config["train"]["default_methods"] = False
     Path("config.json").write_text(json.dumps(config))
     Path("rank.py").write_text(RANK)
     with socket.create_server(("127.0.0.1", 0)) as server:

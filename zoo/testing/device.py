@@ -30,9 +30,10 @@ from zoo.training.run import Run, train
 
 log = logging.getLogger("zoo")
 
-EPOCHS, RATE = 3, 1e-3
-# Some kernels add in no fixed order, and training magnifies that. A seed moves a loss far more.
-LOSS_TOLERANCE, PREDICTION_TOLERANCE = 5e-3, 1e-3
+EPOCHS = 3
+# Some kernels add in no fixed order. At a usual rate, training can magnify that to a tenth of the
+# loss; at this one it stays well below the tolerance, which other dropout masks would exceed.
+GENTLE_RATE, LOSS_TOLERANCE, PREDICTION_TOLERANCE = 2e-5, 2e-4, 1e-3
 _SLACK_BYTES = 2**24
 
 Histories = dict[tuple[str, int], list[Record]]
@@ -74,7 +75,7 @@ class _Trial:
     ) -> None:
         self.device, self.models, self.data = device, models, data
         self.seeds, self.folder = seeds, folder
-        settings = {"epochs": EPOCHS, "lr": RATE, "patience": 0, "device": device}
+        settings = {"epochs": EPOCHS, "lr": GENTLE_RATE, "patience": 0, "device": device}
         self.settings = {f"train.{key}": value for key, value in settings.items()}
         self.refusals: set[str] = set()
         self.seconds: dict[bool, float] = {}
@@ -158,7 +159,7 @@ class _Trial:
         run = train(
             encoders={"text": {"name": name, **options}},
             data=data,
-            overrides=self.settings,
+            overrides=self.settings | {"train.lr": 1e-3},
             output=self.folder / f"text-{name}",
         )
         first, *_, last = (record["train_loss"] for record in run.history)
