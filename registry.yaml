@@ -468,6 +468,20 @@ models:
       model.fusion.beta: [0.01, 0.1, 1.0]
       model.fusion.dropout: [0.1, 0.3, 0.5]
 
+  best-text:
+    summary: RoBERTa-large, fine-tuned above its lowest 8 layers, with two earlier utterances
+    config:
+      model:
+        fusion: concat
+        default_encoders:
+          raw_text:
+            name: hf
+            model: FacebookAI/roberta-large
+            frozen_layers: 8
+            context: 2
+            context_tokens: 40
+            project: null
+
   df-decision:
     summary: Deep Fusion, in its decision form
     citation: >-

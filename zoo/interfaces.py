@@ -39,6 +39,7 @@ __all__ = [
     "Streams",
     "Takes",
     "Target",
+    "Utterance",
     "Wiring",
 ]
 
@@ -154,6 +155,13 @@ class Part(nn.Module, ABC):
         return self.state_dict()
 
 
+class Utterance(NamedTuple):
+    text: str
+
+    speaker: str = ""
+    """Empty if unknown."""
+
+
 class Encoder(Part):
     """Built as `Encoder(width, **options)`. Its output is never longer than its input."""
 
@@ -175,6 +183,9 @@ class Encoder(Part):
 
     splits_words: ClassVar[bool] = False
     """Whether its tokens are parts of words, which `words` then numbers."""
+
+    earlier_utterances: int = 0
+    """How many of a text's conversation it asks for, which `tokenise_context` then gets."""
 
     @classmethod
     def training_defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -198,6 +209,12 @@ class Encoder(Part):
         """For each token of each text, the number of its word in `text.split()`, or -1 for a
         special token. Other modalities are aligned to the words."""
         raise NotImplementedError(f"{type(self).__name__} cannot number its words")
+
+    def tokenise_context(self, dialogues: Sequence[Sequence[Utterance]]) -> Sequence[Sequence[int]]:
+        """Token ids for each dialogue, which holds any earlier utterances and last the text itself.
+        They reach `forward` and `precompute` after the text's own tokens, each as `-1 - id`, and
+        the lengths that come out count only the text's own."""
+        raise NotImplementedError(f"{type(self).__name__} asks for context but cannot tokenise it")
 
     def precompute(self, stream: Stream) -> Stream:
         """Token ids [B, T, 1] → floats [B, T, any width] that `forward` accepts in their place."""

@@ -11,10 +11,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from zoo.errors import ZooError, require_extra, warn
-from zoo.interfaces import Encoder, Stream, Streams
+from zoo.interfaces import Encoder, Stream, Streams, Utterance
 from zoo.nn import Dropout, common_lengths, visible_steps
 from zoo.options import Rate, Width
-from zoo_plugins.encoders import hf_blocks, hf_lora, hf_networks
+from zoo_plugins.encoders import hf_blocks, hf_context, hf_lora, hf_networks
 from zoo_plugins.encoders.handover import Edit, Inside
 from zoo_plugins.encoders.hf_inside import Seam
 
@@ -108,6 +108,10 @@ class HuggingFace(Encoder):
         checkpointing: Annotated[
             bool, "save memory by running each block again in the backward pass"
         ] = False,
+        context: Annotated[
+            int, Field(ge=0, le=1000), "also read this many earlier utterances, and who speaks"
+        ] = 0,
+        context_tokens: Annotated[Width, "the most tokens of that context, the latest first"] = 64,
         project: Annotated[Width | None, "map its states linearly to this width"] = 64,
         dropout: Annotated[Rate, "dropout on its states"] = 0.1,
         max_tokens: Annotated[
@@ -150,6 +154,8 @@ class HuggingFace(Encoder):
             self.network.requires_grad_(False)
         self.model, self.frozen, self.precision = model, frozen, precision
         self.precomputes = frozen
+        self.earlier_utterances, self.context_tokens = context, context_tokens
+        self.context_first = bool(context) and hf_context.is_causal(self.network)
         self.inside: _Inside | None = None
         # Some models reserve two of their positions.
         positions = hf_networks.positions(getattr(self.network, "config", network.config))
@@ -193,11 +199,16 @@ class HuggingFace(Encoder):
             other.project.reset_parameters()
         return other
 
-    def _encodings(self, texts: Sequence[str]) -> list[Any]:
+    def _tokenizer(self) -> Any:
         from tokenizers import Tokenizer
 
         tokenizer = Tokenizer.from_str(self._assets["tokenizer"])
         tokenizer.no_padding()
+        tokenizer.no_truncation()
+        return tokenizer
+
+    def _encodings(self, texts: Sequence[str]) -> list[Any]:
+        tokenizer = self._tokenizer()
         tokenizer.enable_truncation(self.max_tokens)
         return list(tokenizer.encode_batch(list(texts)))
 
@@ -221,7 +232,18 @@ class HuggingFace(Encoder):
             )
         return numbers
 
+    def tokenise_context(self, dialogues: Sequence[Sequence[Utterance]]) -> list[list[int]]:
+        """It gets only the room that the utterance leaves."""
+        own = self._encodings([dialogue[-1].text for dialogue in dialogues])
+        budgets = [min(self.context_tokens, self.max_tokens - len(encoding)) for encoding in own]
+        return hf_context.second_texts(self._tokenizer(), dialogues, budgets)
+
     def hand_over(self, layer: int) -> Inside:
+        if self.earlier_utterances:
+            raise ZooError(
+                "A fusion cannot work inside a text network that also reads earlier utterances. "
+                "Set the encoder's `context` to 0, or choose another fusion."
+            )
         self.inside = _Inside(self, layer)
         self.precomputes, self.out_width = (
             False,
@@ -243,13 +265,21 @@ class HuggingFace(Encoder):
         return stream.values.masked_fill(~stream.mask(), self.padding)[:, :, 0]
 
     def precompute(self, stream: Stream) -> Stream:
-        """token ids [B, T, 1] → the network's states [B, T, its width]"""
+        """token ids [B, T, 1] → the network's states [B, T, its width], without any context's"""
         ids, real = self._ids(stream), visible_steps(stream)[:, 0]
 
-        def run(rows: Tensor | slice, steps: int) -> Tensor:
-            return hf_networks.states(self.network, ids[rows, :steps], real[rows, :steps])
+        def read(ids: Tensor) -> Tensor:
+            def run(rows: Tensor | slice, steps: int) -> Tensor:
+                return hf_networks.states(self.network, ids[rows, :steps], real[rows, :steps])
 
-        return Stream(self.run_network(run, real), stream.lengths)
+            return self.run_network(run, real)
+
+        if not self.earlier_utterances:
+            return Stream(read(ids), stream.lengths)
+        own, ids = stream.lengths - (ids < 0).sum(dim=1), torch.maximum(ids, -1 - ids)
+        if self.context_first:
+            return Stream(hf_context.context_first(read, ids, own, stream.lengths), own)
+        return Stream(read(ids), own)
 
     def forward(self, stream: Stream) -> Stream:
         """token ids [B, T, 1], or their precomputed states → [B, T, out_width]"""
