@@ -160,5 +160,5 @@ def test_a_captured_step_is_replayed_and_only_now_and_then_checked(monkeypatch):
     graphs = Graphs(RunScope(torch.device("cpu")), list)
     monkeypatch.setattr(graphs, "_verify", lambda key, *_: graphs.captured.add(key) or "checked")
     monkeypatch.setattr(graphs, "_replay", lambda *_: "replayed")
-    taken = [graphs("key", lambda _: "eager", torch.zeros(1)) for _ in range(4)]
-    assert taken == ["eager", "checked", "checked", "replayed"]
+    taken = [graphs(("key",), lambda _: "eager", torch.zeros(1)) for _ in range(9)]
+    assert taken == ["eager", "checked", *["replayed"] * 5, "checked", "replayed"]

@@ -120,13 +120,9 @@ def test_buckets():
     ("fusion", "settings"), [("hoidp", {}), ("mfn", {"accumulate": 2, "schedule": "linear"})]
 )
 def test_graphed_and_eager_training_agree(device, fusion, settings):
-    # Dropout draws depend on the padded length, which graphs round up.
-    quiet = {"dropout": 0} | ({"input_dropout": 0} if fusion == "mfn" else {})
-    encoders = {} if fusion == "mfn" else {"sequence": {"dropout": 0}}
-    model = {"model": {"fusion": {"name": fusion, **quiet}, "default_encoders": encoders}}
-    graphed, eager = (
-        trained(trainer_for(model, device, graphs=g, lr=1e-3, **settings)) for g in (True, False)
-    )
+    both = [trainer_for(fusion, device, graphs=g, lr=1e-3, **settings) for g in (True, False)]
+    both[1].stepper.bucketed |= device == "cpu"  # as on a GPU, for the same random draws
+    graphed, eager = map(trained, both)
     assert graphed.stepper.graphs.refusal is None
     assert graphed.stepper.graphs.steps["update"] > 3
     assert len(graphed.stepper.graphs.captured) >= 4
