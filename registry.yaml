@@ -328,7 +328,7 @@ models:
 
   cgru:
     summary: Contextual GRU with pairwise attention, in its word-level form
-    citation: >-
+    citation: &cgru-citation >-
       Ghosal, Akhtar, Chauhan, Poria, Ekbal and Bhattacharyya (2018). Contextual inter-modal
       attention for multi-modal sentiment analysis. EMNLP.
     config:
@@ -346,6 +346,52 @@ models:
       - data: CMU-MOSEI
         scores: {acc7: 0.484, acc2: 0.807, f1: 0.802, mae: 0.63, corr: 0.67}
         conditions: *efnn-paper
+
+  cgru-utterances:
+    summary: Contextual GRU with pairwise attention over a video's utterances, later ones too
+    citation: *cgru-citation
+    config:
+      model:
+        fusion: concat
+        default_encoders: &utterance-features {vector: identity}
+        context: {name: cgru-utterances, bidirectional: true}
+        turns: &both-ways {earlier: 64, speakers: false, residual: false}
+      train: &on-conversations {lr: 2e-3, batch_size: 64}
+    search:
+      model.context.cells: [32, 64, 128]
+      model.context.dropout: [0.1, 0.3, 0.5]
+
+  bc-lstm:
+    summary: A bidirectional LSTM over a conversation's turns, later ones too
+    citation: >-
+      Poria, Cambria, Hazarika, Majumder, Zadeh and Morency (2017). Context-dependent sentiment
+      analysis in user-generated videos. ACL.
+    config:
+      model:
+        fusion: concat
+        default_encoders: *utterance-features
+        context: {name: bc-lstm, bidirectional: true}
+        turns: *both-ways
+      train: *on-conversations
+    search:
+      model.context.cells: [64, 128, 256]
+      model.context.dropout: [0.1, 0.3, 0.5]
+
+  dialogue-rnn:
+    summary: DialogueRNN, with a state for each speaker of a conversation
+    citation: >-
+      Majumder, Poria, Hazarika, Mihalcea, Gelbukh and Cambria (2019). DialogueRNN: an attentive
+      RNN for emotion detection in conversations. AAAI.
+    config:
+      model:
+        fusion: concat
+        default_encoders: *utterance-features
+        context: dialogue-rnn
+        turns: {residual: false}
+      train: *on-conversations
+    search:
+      model.context.cells: [32, 64, 128]
+      model.context.dropout: [0.1, 0.2, 0.4]
 
   mult:
     summary: Multimodal Transformer

@@ -6,7 +6,7 @@ constructor's positional parameters; its keyword-only ones are its options.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -21,6 +21,7 @@ from zoo.tasks import Joint, Target
 
 __all__ = [
     "Compressed",
+    "ConversationEncoder",
     "Curves",
     "Encoder",
     "FittedFusion",
@@ -100,7 +101,7 @@ class Step:
     """What the encoders gave."""
 
     fused: Tensor
-    """[B, the fusion's `out_width`]"""
+    """[B, the fusion's `out_width`], before any context."""
 
     outputs: Tensor
     """What the head gave."""
@@ -221,6 +222,26 @@ class Encoder(Part):
         raise NotImplementedError(f"{type(self).__name__} has no fixed stage")
 
 
+class ConversationEncoder(Encoder):
+    """For a `model.context` that tells speakers or modalities apart. Any encoder that keeps its
+    steps can be the context without this."""
+
+    reads = ("sequence",)
+
+    def divide(self, widths: Sequence[int]) -> None:
+        """Called once after it is built as the context, with the widths of its input's parts: the
+        modalities' if the fusion `concatenates`. It may still add modules, and set `out_width`."""
+
+    @abstractmethod
+    def converse(self, turns: Stream, speakers: Tensor) -> Stream:
+        """[B, T, width] → [B, T, out_width]. `speakers` [B, T] are numbers below T, which are
+        equal for the turns of one speaker, and for all turns whose speaker is unknown."""
+
+    def forward(self, stream: Stream) -> Stream:
+        """[B, T, width] → [B, T, out_width], as one speaker's turns"""
+        return self.converse(stream, stream.lengths.new_zeros(stream.values.shape[:2]))
+
+
 class Compressed(NamedTuple):
     """A smaller fusion's options and `state_dict`, with `facts` such as its `error` and `ranks`."""
 
@@ -238,6 +259,9 @@ class Wiring:
 
     new_head: Callable[[int], "Head"]
     """Makes another head like the model's, for features of a given width."""
+
+    has_context: bool = field(default=False, kw_only=True)
+    """Whether a `model.context` reads the fusion's output. `calibrate` is then not called."""
 
     @property
     def widths(self) -> dict[str, int]:
@@ -261,6 +285,9 @@ class Fusion(Part):
     modalities that it has. `sequences`: as the encoders left them."""
 
     min_modalities: ClassVar[int] = 2
+
+    concatenates: ClassVar[bool] = False
+    """Whether its output is the modalities' vectors side by side."""
 
     compresses: ClassVar[tuple[type["Fusion"], ...]] = ()
     """The trained fusions that `compress` can turn into this one."""

@@ -16,7 +16,8 @@ from zoo.training.run import make_trainer
 from zoo_plugins.fusions.concat import Concat
 
 CATALOG = default_catalog()
-ENCODERS = [name for name in CATALOG.names("encoder") if name != "words"]
+SPECIAL = ("words", "bc-lstm", "dialogue-rnn", "cgru-utterances")
+ENCODERS = [name for name in CATALOG.names("encoder") if name not in SPECIAL]
 LABELS = {
     "regression": np.linspace(-1, 1, 15),
     "classification": np.resize(["a", "b"], 15),

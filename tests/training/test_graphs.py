@@ -134,7 +134,9 @@ def test_graphed_and_eager_training_agree(device, fusion, settings):
 
 
 # The decision form changes what it trains after some epochs, so it takes eager steps.
-CAPTURED = [name for name in by_gradient("model") if name != "df-decision"]
+# So does any model with context.
+EAGER = ("df-decision", "bc-lstm", "dialogue-rnn", "cgru-utterances")
+CAPTURED = [name for name in by_gradient("model") if name not in EAGER]
 
 
 @pytest.mark.parametrize("name", [name for name in CAPTURED if not name.endswith("-mosi")])

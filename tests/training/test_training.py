@@ -85,7 +85,7 @@ def test_training_stops_early_and_keeps_the_best_epoch():
 
 @pytest.mark.parametrize("name", by_gradient("model"))
 def test_every_weight_trains_also_with_a_last_batch_of_one(name):
-    data = arrays(55)  # 33 training rows
+    data = arrays(55) | {"group": np.arange(55) // 11}  # 33 training rows
     trainer = trainer_for(name, data, train__batch_size=32, train__weight_decay=0)
     before = {key: value.clone() for key, value in trainer.model.named_parameters()}
     for _ in range(3):

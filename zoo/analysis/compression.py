@@ -20,7 +20,6 @@ from zoo.model.batching import Batcher
 from zoo.model.budget import Budget
 from zoo.model.composed import Model
 from zoo.model.evaluation import labelled_splits, open_model
-from zoo.model.feeding import make_batcher
 from zoo.model.inference import fusion_inputs, infer, score_outputs
 from zoo.model.parts import fill_choice
 from zoo.options import validate
@@ -140,7 +139,7 @@ def compress(
         split for split in ("train", "valid")[: 1 + bool(epochs)] if split not in splits
     ]:
         raise ZooError(f"The data has no labelled {listing(missing)} rows. Give the training data.")
-    train, batcher = splits.pop("train"), make_batcher(model, dataset, precompute=True)
+    train, batcher = splits.pop("train"), model.batcher(dataset, precompute=True)
     sample = np.random.default_rng(0).permutation(train[0])[:FIT_SAMPLES]
     with model.evaluating():
         batches = [streams for _, streams in fusion_inputs(model, batcher, sample)]

@@ -126,7 +126,7 @@ def explain(
         claim(Path(output or "") / name, force, files_read(saved, data, overrides))
     model = scored_as(open_predictor(saved, device), data, overrides)
     dataset, rows, labels, split = labelled_rows(model, data, split, overrides)
-    probe = Probe(model, dataset.take(rows), labels, seed)
+    probe = Probe(model, dataset, labels, seed, rows)
     values = dict(zip(probe.names, _attribute(probe, seed), strict=True))
     fusion = model.config.model.fusion["name"] if isinstance(model, Model) else "an ensemble"
     diagnostics, profile = _diagnose(probe, model) if isinstance(model, Model) else ({}, {})

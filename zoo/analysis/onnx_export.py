@@ -195,6 +195,11 @@ def export(saved: PathLike | Model, output: PathLike, *, force: bool = False) ->
     path = claim(output, force, files_read(saved))
     require_extra("onnxscript", "export", "Exporting")
     model, weights = open_model(saved, "cpu"), _weights_file(path)
+    if model.context:
+        raise ZooError(
+            "A model with model.context reads whole conversations, and an ONNX file takes single "
+            "samples, so nothing was written. Deploy it with `zoo predict` or `zoo.load`."
+        )
     with atomic(path) as scratch:
         facts = _write_checked(model, scratch)
         if external := _weights_file(scratch).exists():

@@ -39,12 +39,13 @@ Change = Callable[[Model, str, Modality], Modality]
 
 
 class _Member:
-    def __init__(self, model: Model, dataset: Dataset) -> None:
+    def __init__(self, model: Model, dataset: Dataset, rows: Array) -> None:
         self.model, self.inputs = model, tokenised(model, dataset)
-        self.rows = np.arange(len(dataset))
+        self.rows, self.turns = rows, dataset.turns
 
     def batcher(self, inputs: Mapping[str, Modality]) -> Batcher:
-        return Batcher(dict(inputs), self.model.adapter.anchor, self.model.device)
+        plain = Batcher(dict(inputs), self.model.adapter.anchor, self.model.device)
+        return self.model.with_turns(plain, self.turns)
 
     def _predict(self, inputs: Mapping[str, Modality]) -> Array:
         return predictions_of(self.model.head, infer(self.model, self.batcher(inputs), self.rows))
@@ -60,13 +61,24 @@ class _Member:
 
 class Probe:
     """A single model counts as an ensemble of one. `kinds` holds the kinds in which the members
-    are fed each modality."""
+    are fed each modality. The ascending rows `scored` of the data are its `dataset`. Any others
+    that the model reads along with them are altered too."""
 
-    def __init__(self, model: Model | Ensemble, dataset: Dataset, labels: Array, seed: int) -> None:
-        self.target, self.dataset, self.labels = model.target, dataset, labels
+    def __init__(
+        self,
+        model: Model | Ensemble,
+        dataset: Dataset,
+        labels: Array,
+        seed: int,
+        scored: Array | None = None,
+    ) -> None:
+        scored = np.arange(len(dataset)) if scored is None else scored
+        fed, self._scored = model.excerpt(dataset, scored)
+        self.dataset = fed if len(fed) == len(scored) else dataset.take(scored)
+        self.target, self.labels = model.target, labels
         self._ensemble = Ensemble([model], [1], model.target) if isinstance(model, Model) else model
-        self._members = [_Member(*view) for view in self._ensemble.views(dataset)]
-        self.rows = np.arange(len(dataset))
+        self._members = [_Member(*view, self._scored) for view in self._ensemble.views(fed)]
+        self.rows = np.arange(len(scored))
         self.kinds = {
             name: {own.inputs[name].kind for own in self._members if name in own.inputs}
             for name in model.schema.inputs
@@ -74,7 +86,7 @@ class Probe:
         self.names, self.metric = list(self.kinds), model.target.main_metric
         self.sign = self._members[0].model.head.sign(self.metric)
         rng = np.random.default_rng(seed)
-        self.orders = [rng.permutation(self.rows) for _ in range(SWAPS)]
+        self.orders = [rng.permutation(len(fed)) for _ in range(SWAPS)]
         self._by_subset: dict[frozenset[str], Array] = {}
 
     def predict(self, names: Collection[str], change: Change) -> Array:
@@ -83,7 +95,7 @@ class Probe:
 
     def alone(self, names: Collection[str]) -> Array:
         """[N, K], with all other modalities absent."""
-        nowhere, others = np.zeros(len(self.rows), dtype=bool), set(self.names) - set(names)
+        nowhere, others = np.zeros(len(self.orders[0]), dtype=bool), set(self.names) - set(names)
         return self.predict(others, lambda model, name, modality: keep_samples(modality, nowhere))
 
     def _swapped(self, names: Collection[str], order: Array) -> Array:
@@ -108,4 +120,5 @@ class Probe:
         """Each batch's rows, and what a single model's fusion gets for them. Use it in
         `model.evaluating()`."""
         (only,) = self._members
-        return fusion_inputs(only.model, only.batcher(only.inputs), self.rows)
+        for rows, streams in fusion_inputs(only.model, only.batcher(only.inputs), self._scored):
+            yield np.searchsorted(self._scored, rows), streams

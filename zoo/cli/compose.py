@@ -18,7 +18,7 @@ def _summary_table(summary: dict[str, Any]) -> RenderableType:
         [name, e["name"], shape(e["input"]), shape(e["output"]), e["adapter"], e["parameters"]]
         for name, e in summary["encoders"].items()
     ]
-    fusion, head = summary["fusion"], summary["head"]
+    fusion, own, head = summary["fusion"], summary.get("context"), summary["head"]
     rows += [
         [
             "fusion",
@@ -28,10 +28,24 @@ def _summary_table(summary: dict[str, Any]) -> RenderableType:
             "",
             fusion["parameters"],
         ],
+        *(
+            [
+                [
+                    "context",
+                    own["name"],
+                    shape(fusion["output"]),
+                    shape(own["output"]),
+                    f"{own['earlier']} earlier, {own['later']} later",
+                    own["parameters"],
+                ]
+            ]
+            if own
+            else []
+        ),
         [
             "head",
             head["name"],
-            shape(fusion["output"]),
+            shape((own or fusion)["output"]),
             shape(head["output"]),
             "",
             head["parameters"],

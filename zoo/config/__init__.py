@@ -87,6 +87,21 @@ class AdapterConfig(Schema):
     )
 
 
+Reach = Annotated[int, Field(ge=0, le=1000)]
+
+
+class TurnsConfig(Schema):
+    earlier: Reach = Field(default=32, description="most earlier turns that a row sees")
+    later: Reach | None = Field(
+        default=None,
+        description="most later turns; by default none, or as many for a `bidirectional` context",
+    )
+    speakers: bool = Field(default=True, description="tell the context who speaks, if it is known")
+    residual: bool = Field(
+        default=True, description="add the context to the fused vector, instead of replacing it"
+    )
+
+
 class ModelConfig(Schema):
     encoders: dict[str, Choice] = Field(
         default={}, description="an encoder for each modality, by name"
@@ -101,6 +116,10 @@ class ModelConfig(Schema):
         default=AdapterConfig(), description="what bridges encoders and fusion"
     )
     fusion: Choice = Field(default={}, description="the fusion")
+    context: Annotated[Choice, BeforeValidator(lambda v: {} if v is False else v)] = Field(
+        default={}, description="an encoder over a conversation's fused vectors; null for none"
+    )
+    turns: TurnsConfig = Field(default=TurnsConfig(), description="what the context sees")
     head: Choice = Field(
         default={}, description="the head; by default the one for the labels' task"
     )
@@ -108,6 +127,11 @@ class ModelConfig(Schema):
     heads: dict[str, Choice] = Field(
         default={}, description="a head for each target by name, which makes each its own task"
     )
+
+    @property
+    def reads_turns(self) -> bool:
+        """Whether a row's prediction may depend on others in its conversation."""
+        return bool(self.context) or any(own.get("context") for own in self.encoders.values())
 
     @property
     def head_choices(self) -> list[Choice]:
@@ -118,6 +142,7 @@ class ModelConfig(Schema):
         """The kind and name of each part of a filled config."""
         used: list[tuple[Kind, str]] = [("encoder", e["name"]) for e in self.encoders.values()]
         used.append(("fusion", self.fusion["name"]))
+        used += [("encoder", self.context["name"])] if self.context else []
         return used + [("head", head["name"]) for head in self.head_choices]
 
 

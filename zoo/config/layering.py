@@ -17,6 +17,7 @@ from zoo.plugins.catalog import Catalog
 Layer = dict[str, Any]
 ModelSource = PathLike | Mapping[str, Any] | Config | type | None
 
+_SINGLE = {"fusion": "fusion", "context": "encoder", "head": "head"}
 _BY_NAME = {"encoders": "encoder", "default_encoders": "encoder", "heads": "head"}
 _SECTIONS: dict[str, type[Schema]] = {
     "model": ModelConfig,
@@ -70,9 +71,11 @@ def expand(layer: Mapping[str, Any]) -> Layer:
         ):  # these add to an earlier layer's, and an empty list clears them
             layer["train"][key] = as_chosen(layer["train"][key])
     if isinstance(layer.get("model"), Mapping):
+        if layer["model"].get("context", "") in (None, "none"):  # this undoes an earlier layer's
+            layer["model"]["context"] = False
         model = layer["model"] = {k: v for k, v in layer["model"].items() if v is not None}
         for key, value in model.items():
-            if key in ("fusion", "head"):
+            if key in _SINGLE:
                 model[key] = as_choice(value)
             elif key in _BY_NAME and isinstance(value, Mapping):
                 model[key] = {name: as_choice(choice) for name, choice in value.items()}
@@ -140,8 +143,8 @@ def _respelt(layer: Layer, catalog: Catalog) -> Layer:
         return layer
     model = dict(layer["model"])
     for key, value in model.items():
-        if key in ("fusion", "head"):
-            model[key] = respell(key, value)
+        if key in _SINGLE:
+            model[key] = respell(_SINGLE[key], value)
         elif key in _BY_NAME and isinstance(value, Mapping):
             model[key] = {name: respell(_BY_NAME[key], choice) for name, choice in value.items()}
     return layer | {"model": model}

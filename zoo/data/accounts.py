@@ -153,6 +153,18 @@ def split_warnings(dataset: Dataset) -> list[str]:
     return found
 
 
+def turn_warnings(dataset: Dataset, speakers: bool) -> list[str]:
+    """On what the data lacks for a model with context, which may expect `speakers`."""
+    turns = dataset.turns
+    if not any(turns.conversations):
+        return [
+            "The data names no conversations, so each row is read without context. Give it a "
+            "`conversation` or a `group`, or name that column in data.columns.conversation."
+        ]
+    lacking = speakers and not any(turns.speakers)
+    return ["The model was trained with speakers, but this data has no `speaker`."] * lacking
+
+
 def reading_warnings(dataset: Dataset, ledger: Sequence[Entry]) -> list[str]:
     """The reader's notes and all that is left out, in a few lines."""
     notes = list(dataset.notes)

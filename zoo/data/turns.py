@@ -67,6 +67,10 @@ class Turns:
         """[rows, count]: the rows that follow each, the nearest first. `NO_ROW` fills the end."""
         return self._around(np.arange(1, count + 1), rows)
 
+    def company(self, rows: Array) -> Array:
+        """These rows and all others of their conversations, ascending."""
+        return np.flatnonzero(np.isin(self._named, self._named[rows]))
+
     @cached_property
     def numbers(self) -> Array:
         """Each row's conversation. One whose turns are numbered anew in each split is several."""

@@ -10,6 +10,7 @@ from zoo.errors import ZooError
 from zoo.interfaces import Encoder, FittedFusion, Wiring
 from zoo.model.budget import Budget
 from zoo.model.composed import Model
+from zoo.model.context import Context
 from zoo.model.direct import direct_head
 from zoo.model.parts import build_head, build_part, building, seeded
 from zoo.nn.precision import without_denormals
@@ -32,7 +33,7 @@ def assemble(
         saved = (assets[place],) if place in assets else ()
         return build_part(kind, choice, arguments + saved, catalog)
 
-    inputs = schema.inputs
+    inputs, over_turns = schema.inputs, config.model.context
     with without_denormals(), seeded(config.train.seed), budget:
         encoders: dict[str, Encoder] = {}
         for name, spec in inputs.items():
@@ -55,7 +56,15 @@ def assemble(
         fusion = part("fusion", "fusion", config.model.fusion, widths)
         new_head = partial(build_head, config, target=target, catalog=catalog)
         with building("fusion", config.model.fusion["name"], catalog):
-            fusion.connect(Wiring(encoders, target, new_head))
-        head = build_head(config, fusion.out_width, target, catalog, assets.get("head"))
+            fusion.connect(Wiring(encoders, target, new_head, has_context=bool(over_turns)))
+        context = None
+        if over_turns:
+            encoder = part("encoder", "context", over_turns, fusion.out_width)
+            parts = list(widths.values()) if fusion.concatenates else [fusion.out_width]
+            with building("encoder", over_turns["name"], catalog):
+                context = Context(encoder, parts, config.model.turns)
+        head = build_head(
+            config, (context or fusion).out_width, target, catalog, assets.get("head")
+        )
         head = direct_head(head, target) if isinstance(fusion, FittedFusion) else head
-        return Model(config, schema, encoders, fusion, head, catalog)
+        return Model(config, schema, encoders, fusion, head, catalog, context)

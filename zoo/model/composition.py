@@ -36,6 +36,9 @@ def build(experiment: Experiment) -> Model:
     places = (
         fine_tuning.reusable_places(start, config.model, schema.inputs, target) if start else []
     )
+    if start and start.context and "fusion" in places:
+        before, now = (own.model.context.get("name") for own in (start.config, config))
+        places += ["context"] * (before == now)
     assets = {
         place: own for place in places if start and (own := start.named_parts[place].assets())
     }

@@ -4,18 +4,22 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import torch
 
-from zoo.config import Choice, ModelConfig
+from zoo.config import Choice, ModelConfig, TurnsConfig
 from zoo.config.layering import as_choice, merge
 from zoo.data.dataset import Dataset
 from zoo.data.signals import only_signals
-from zoo.errors import unknown
+from zoo.errors import ZooError, unknown, warn
+from zoo.interfaces import FittedFusion, Stream
 from zoo.io.arrays import Array
 from zoo.model.budget import Budget
 from zoo.model.parts import build_part, fill_choice, seeded
 from zoo.plugins.catalog import Catalog
 from zoo.tasks import Joint, Target
 from zoo.tasks.labels import has_label
+
+_ANY_WIDTH = 48
 
 
 def _fill_encoders(
@@ -74,6 +78,34 @@ def _anchor(model: ModelConfig, dataset: Dataset, aligns: bool, catalog: Catalog
     return next(filter(keeps_steps, candidates), next(iter(dataset.modalities)))
 
 
+def _keeps_turns(choice: Choice, count: int, catalog: Catalog) -> bool:
+    if "sequence" not in catalog.load("encoder", choice["name"]).reads:
+        return False
+    with seeded(0), Budget.for_training():
+        encoder = build_part("encoder", choice, (_ANY_WIDTH,), catalog).eval()
+    with torch.no_grad():
+        lengths = encoder(Stream.of(torch.zeros(1, count, _ANY_WIDTH))).lengths
+    return not encoder.pools and int(lengths) == count
+
+
+def _fill_context(model: ModelConfig, dataset: Dataset, catalog: Catalog) -> dict[str, Any]:
+    turns, fusion = model.turns, model.fusion["name"]
+    if model.context and issubclass(catalog.load("fusion", fusion), FittedFusion):
+        warn(f"{fusion} is fitted in one go, and so without model.context.")
+    elif model.context:
+        choice = fill_choice("encoder", model.context, "model.context", catalog)
+        later = turns.earlier if choice.get("bidirectional") else 0
+        later = later if turns.later is None else turns.later
+        if not _keeps_turns(choice, turns.earlier + 1 + later, catalog):
+            raise ZooError(
+                f"model.context needs an encoder of sequences that keeps every step, which "
+                f"{choice['name']!r} is not. `zoo list encoders` shows the others."
+            )
+        settled = {"later": later, "speakers": turns.speakers and any(dataset.turns.speakers)}
+        return {"context": choice, "turns": turns.model_copy(update=settled)}
+    return {"context": {}, "turns": TurnsConfig()}
+
+
 def _is_skewed(target: Target, dataset: Dataset, rows: Array) -> bool:
     """Whether it is an amount, of which a twentieth of the rows have over four times the median."""
     if target.task != "regression":
@@ -116,6 +148,7 @@ def fill_model(
         "encoders": _fill_encoders(model, dataset, rows, catalog),
         "default_encoders": {},
         "fusion": fill_choice("fusion", model.fusion, "model.fusion", catalog),
+        **_fill_context(model, dataset, catalog),
         **_fill_heads(model, target, dataset, rows, catalog),
     }
     model = model.model_copy(update=parts)

@@ -19,7 +19,6 @@ from zoo.io.files import PathLike, atomic, claim, data_paths
 from zoo.model.composed import Model
 from zoo.model.ensemble import Ensemble
 from zoo.model.evaluation import open_predictor
-from zoo.model.feeding import make_batcher
 from zoo.model.inference import INFERENCE_BATCH, infer, predictions_of
 from zoo.model.new_data import given_options, select_rows
 from zoo.tasks import Joint, Target
@@ -89,11 +88,13 @@ def _of_network(
     model: Model, dataset: Dataset, rows: Array, batch_size: int
 ) -> tuple[Array, dict[str, Array]]:
     """Its predictions and its vectors, from one pass."""
-    batcher, vectors = make_batcher(model, dataset), dict[str, Array]()
+    batcher, vectors = model.batcher(dataset), dict[str, Array]()
 
     def run(batch: Array) -> Tensor:
-        encoded, adapted = model.stages(*batcher.take(batch))
-        found = {FUSED: model.fusion(adapted)}
+        streams, aligned_steps = batcher.take(batch)
+        in_context = model.surroundings(streams, model.fuse)
+        encoded, adapted = model.stages(streams, aligned_steps)
+        found = {FUSED: in_context(model.fusion(adapted))}
         for name, values in model.adapter.pooled(encoded).items():
             found[f"modality.{name}" if name in ("id", FUSED) else name] = values
         for name, values in found.items():
@@ -111,8 +112,9 @@ def _of_ensemble(
 ) -> tuple[Array, dict[str, Array]]:
     """The members' vectors stand side by side. Where a network has some, a fit's are left out."""
     each, learned, fitted = [], dict[str, list[Array]](), dict[str, list[Array]]()
-    for member, own in ensemble.views(dataset.take(rows)):
-        predictions, vectors = _of_network(member, own, np.arange(len(rows)), batch_size)
+    dataset, rows = ensemble.excerpt(dataset, rows)
+    for member, own in ensemble.views(dataset):
+        predictions, vectors = _of_network(member, own, rows, batch_size)
         each.append(predictions)
         for name, values in vectors.items():
             (fitted if _is_fitted(member) else learned).setdefault(name, []).append(values)

@@ -79,6 +79,10 @@ class Ensemble(Predictor):
     def device_name(self) -> str:
         return self.members[0].device_name
 
+    @property
+    def reads_turns(self) -> bool:
+        return any(member.reads_turns for member in self.members)
+
     def __fspath__(self) -> str:
         """It stands for its file wherever a single model or a path is expected."""
         if self.origin is None:
@@ -108,16 +112,14 @@ class Ensemble(Predictor):
 
     def predict_rows(self, dataset: Dataset, rows: Array, batch_size: int) -> Array:
         # Only these rows are tokenised, since every member would do it for all.
-        views = self.views(dataset if len(rows) == len(dataset) else dataset.take(rows))
-        return self.combine(
-            m.predict_rows(own, np.arange(len(own)), batch_size) for m, own in views
-        )
+        dataset, rows = self.excerpt(dataset, rows)
+        return self.combine(m.predict_rows(own, rows, batch_size) for m, own in self.views(dataset))
 
     def warnings_about(self, dataset: Dataset) -> list[str]:
         """From the first member that reads each modality, as the others' ranges differ little."""
         found, checked = list[str](), set[str]()
         for member, own in self.views(dataset):
-            if unchecked := member.normaliser_of.keys() - checked:
+            if (unchecked := member.normaliser_of.keys() - checked) or member.context:
                 found += member.warnings_about(own)
                 checked |= unchecked
         return list(dict.fromkeys(found))

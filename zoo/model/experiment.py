@@ -19,6 +19,7 @@ from zoo.data.ranges import Ranges
 from zoo.data.schema import Input
 from zoo.data.sources import DataSource, keys_and_content
 from zoo.data.splits import complete_split, separate
+from zoo.data.turns import Turns
 from zoo.errors import unknown, warn
 from zoo.io.arrays import Array
 from zoo.model import fine_tuning
@@ -78,6 +79,15 @@ class Experiment:
         """The labelled rows of each split."""
         return {name: np.flatnonzero(self.labelled & (self.split == name)) for name in SPLITS}
 
+    @property
+    def turns(self) -> Turns:
+        """Only a starting model's rows can move to another split than their conversation's."""
+        own = self.dataset.turns
+        if not self.start:
+            return own
+        given = self.split if own.split is None else own.split
+        return replace(own, split=np.where(self.split == "", given, self.split))
+
     def labels(self, split: str) -> Array:
         return self.target.encode(self.dataset.labels_for(self.target, self.rows[split]))
 
@@ -88,6 +98,10 @@ class Experiment:
         for split, rows in self.rows.items():
             digest.update(split.encode() + self.dataset.digests[rows].tobytes())
             digest.update(self.labels(split).tobytes())
+        if self.config.model.reads_turns:
+            turns, rows = self.turns, np.arange(len(self.dataset))
+            around = [self.dataset.digests, turns.earlier(1, rows), turns.later(1, rows)]
+            digest.update(np.column_stack(around).tobytes() + ascii(list(turns.speakers)).encode())
         digest.update(weights_digest(self.start).encode() if self.start else b"")
         return digest.hexdigest()
 
@@ -107,6 +121,7 @@ def _report(experiment: Experiment, gone: Mapping[str, str], leaks: list[str]) -
         *leaks,
         *accounts.value_warnings(dataset, ranges),
         *accounts.split_warnings(dataset),
+        *(accounts.turn_warnings(dataset, False) if experiment.config.model.context else ()),
         *(
             warning
             for split, own in experiment.rows.items()
@@ -161,7 +176,10 @@ def prepare(
 
     def saved_layer(address: str, fusion: str | None) -> Layer:
         starts.append(fine_tuning.starting_model(address, catalog))
-        return fine_tuning.saved_layer(starts[0], fusion, with_source=data is None)
+        layer = fine_tuning.saved_layer(starts[0], fusion, with_source=data is None)
+        if "fusion" in layer["model"]:
+            layer["model"] |= starts[0].config.model.model_dump(include={"context", "turns"})
+        return layer
 
     layers = gather(
         model, overrides | {"data": merge(keys, overrides["data"])}, catalog, saved_layer

@@ -1,6 +1,6 @@
 """The modules of a model, from raw values to the head's outputs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from typing import Self
@@ -12,12 +12,14 @@ from zoo.config import AdapterConfig
 from zoo.data.schema import Input
 from zoo.interfaces import Encoder, Fusion, Head, Part, Stream, Streams
 from zoo.model.adapter import Adapter
+from zoo.model.context import Context, Windows
+from zoo.model.neighbours import Accompanied
 from zoo.model.normalisation import Normaliser
 from zoo.nn.precision import without_denormals, without_tf32
 
 
 class Network(nn.Module):
-    """normaliser → encoder, for each modality; then adapter → fusion → head"""
+    """normaliser → encoder, for each modality; then adapter → fusion → any context → head"""
 
     def __init__(
         self,
@@ -26,6 +28,7 @@ class Network(nn.Module):
         adapter: AdapterConfig,
         fusion: Fusion,
         head: Head,
+        context: Context | None = None,
     ) -> None:
         super().__init__()
         self.inputs = dict(inputs)
@@ -36,7 +39,7 @@ class Network(nn.Module):
         self.encoders = nn.ModuleList(encoders.values())
         self.encoder_of = dict(encoders)
         self.adapter = Adapter(fusion.takes, adapter, encoders, anchor := str(adapter.anchor))
-        self.fusion, self.head = fusion, head
+        self.fusion, self.context, self.head = fusion, context, head
         split_words = inputs[anchor].kind == "raw_text" and encoders[anchor].splits_words
         aligns = fusion.takes == "aligned" and adapter.words and not encoders[anchor].pools
         self.worded = anchor if split_words and aligns and len(inputs) > 1 else None
@@ -60,7 +63,8 @@ class Network(nn.Module):
     @property
     def named_parts(self) -> dict[str, Part]:
         encoders = {f"encoders.{name}": encoder for name, encoder in self.encoder_of.items()}
-        return {**encoders, "fusion": self.fusion, "head": self.head}
+        context = {"context": self.context} if self.context else {}
+        return {**encoders, "fusion": self.fusion, **context, "head": self.head}
 
     @property
     def parts(self) -> list[Part]:
@@ -98,12 +102,31 @@ class Network(nn.Module):
         """Raw values [B, T_m, D_m] each → the fusion's inputs"""
         return self.stages(streams, aligned_steps)[1]
 
+    def fuse(self, streams: Streams, aligned_steps: int | None = None) -> Tensor:
+        """Raw values [B, T_m, D_m] each → [B, the fusion's width]"""
+        fused: Tensor = self.fusion(self.encode(streams, aligned_steps))
+        return fused
+
+    def surroundings(
+        self, streams: Streams, fuse: Callable[[Streams, int], Tensor]
+    ) -> Callable[[Tensor], Tensor]:
+        """What turns a batch's fused vectors into the head's features. This fuses the batch's
+        neighbours, so call it first: a part may keep state from its latest pass."""
+        if (context := self.context) is None:
+            return lambda fused: fused
+        if not isinstance(streams, Accompanied):
+            return lambda fused: context(fused, Windows.alone(fused))
+        others, windows = [fuse(*batch) for batch in streams.neighbours], streams.neighbours.windows
+        return lambda fused: context(torch.cat([fused, *others]), windows)
+
     def forward(self, streams: Streams, aligned_steps: int | None = None) -> Tensor:
         """Raw values [B, T_m, D_m] each → the head's outputs [B, ...]
 
         `aligned_steps` optionally bounds the aligned length, which saves work on long inputs.
+        Unless a `TurnBatcher` made the streams, each sample is a conversation of its own.
         """
-        outputs: Tensor = self.head(self.fusion(self.encode(streams, aligned_steps)))
+        in_context = self.surroundings(streams, self.fuse)
+        outputs: Tensor = self.head(in_context(self.fuse(streams, aligned_steps)))
         return outputs
 
     @contextmanager

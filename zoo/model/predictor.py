@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from zoo.config import Config
 from zoo.data.dataset import Dataset
 from zoo.data.schema import DataSchema
@@ -37,6 +39,17 @@ class Predictor(ABC):
     def device_name(self) -> str:
         """Where its extractors run."""
         return "auto"
+
+    @property
+    def reads_turns(self) -> bool:
+        """Whether a row's prediction may depend on others in its conversation."""
+        return False
+
+    def excerpt(self, dataset: Dataset, rows: Array) -> tuple[Dataset, Array]:
+        """As little of the data as predicts these ascending rows, and their numbers in it."""
+        needed = dataset.turns.company(rows) if self.reads_turns else rows
+        excerpt = dataset if len(needed) == len(dataset) else dataset.take(needed)
+        return excerpt, np.searchsorted(needed, rows)
 
     @abstractmethod
     def predict_rows(self, dataset: Dataset, rows: Array, batch_size: int) -> Array:

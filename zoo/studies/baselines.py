@@ -52,6 +52,8 @@ def alone(
         "data.modalities": [name],
         "model.encoders": {} if _leaves_the_sequence_to_the_fusion(first, name) else {name: choice},
         "model.adapter.pool": pool.get(name, "auto") if isinstance(pool, dict) else pool,
+        "model.context": config.model.context,
+        "model.turns": config.model.turns.model_dump(),
         "model.head": config.model.head,
         "model.heads": config.model.heads,
         "train": train.model_dump() | {"methods": methods, "freeze": frozen or None},

@@ -11,9 +11,9 @@ from safetensors.torch import load, save
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from zoo.interfaces import Encoder, FittedFusion, Fusion, Head, Stream
+from zoo.interfaces import ConversationEncoder, Encoder, FittedFusion, Fusion, Head, Stream
 from zoo.model.parts import seeded
-from zoo.testing.rehearsal import rehearse
+from zoo.testing.rehearsal import rehearse, rehearse_as_context
 from zoo.testing.subject import TEXTS, Subject, require
 
 Build = Callable[..., Subject]
@@ -223,6 +223,30 @@ def fitting(build: Build) -> None:
     require(errors[0] < errors[1], "its outputs are no nearer to the labels than zero is")
 
 
+def conversing(build: Build) -> None:
+    """As the context it keeps every turn, asks only whether speakers are the same, and trains."""
+    subject = build()
+    encoder, (turns,) = subject.part, subject.inputs().values()
+    assert isinstance(encoder, ConversationEncoder)
+    encoder.divide([2, turns.values.shape[2] - 2])
+    real, speakers = turns.mask(), torch.randint(3, turns.values.shape[:2])
+    others = {
+        "other speakers in the padding": speakers.where(real[:, :, 0], 3),
+        "other numbers for the same speakers": 2 - speakers,
+    }
+    with torch.no_grad():
+        values, lengths = encoder.eval().converse(turns, speakers)
+        require(
+            values.shape == (*speakers.shape, encoder.out_width)
+            and torch.equal(lengths, turns.lengths),
+            f"`converse` gives {list(values.shape)}, not `out_width` values for each turn",
+        )
+        for change, own in others.items():
+            after = encoder.converse(turns, own).values
+            _require_same([values * real], [after * real], f"the output changes with {change}")
+    rehearse_as_context(type(encoder), subject.options)
+
+
 def trains(build: Build) -> None:
     """A model that has it trains on synthetic data, and predicts the same once saved and loaded."""
     subject = build()
@@ -245,6 +269,7 @@ CHECKS: list[tuple[Callable[[Build], None], tuple[type, ...]]] = [
     (head_outputs, (Head,)),
     (tokenising, (Encoder,)),
     (precomputing, (Encoder,)),
+    (conversing, (ConversationEncoder,)),
     (fitting, (FittedFusion,)),
     (trains, _ALL),
 ]

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,6 +35,8 @@ _SPLIT = np.repeat(["train", "valid", "test"], [9, 18, 4])
 
 
 class _Join(Fusion):
+    concatenates = True
+
     def __init__(self, widths: Mapping[str, int]) -> None:
         super().__init__()
         self.out_width = sum(widths.values())
@@ -105,6 +108,14 @@ def train_and_reload(config: Mapping[str, Any], data: Dataset, catalog: Catalog,
         np.allclose(again, recorded, rtol=1e-3, atol=1e-4),
         f"on {what}, the saved model predicts otherwise than at the end of training",
     )
+
+
+def rehearse_as_context(encoder: type, options: Mapping[str, Any]) -> None:
+    """Train a model whose context is the encoder, on conversations of two speakers."""
+    data, rows = example_data("sequence", "regression"), np.arange(len(_SPLIT))
+    data = replace(data, groups=rows // 5, columns={**data.columns, "speaker": rows % 2})
+    config = {"model": {"fusion": JOIN, "context": {"name": SUBJECT, **options}}, "train": SETTINGS}
+    train_and_reload(config, data, catalog_with("encoder", encoder), "conversations")
 
 
 def rehearse(part: Any, options: Mapping[str, Any]) -> None:

@@ -29,6 +29,10 @@ def model_card(model: Model, metrics: Mapping[str, Scores], provenance: Mapping[
         f"Parameters: {provenance['cost']['parameters']:,}",
         f"Needs: {listing(packages)}",
     ]
+    if context := config.model.context:
+        turns = config.model.turns
+        reach = f"up to {turns.earlier} earlier and {turns.later} later turns"
+        facts.insert(1, f"Context: {context['name']}, over {reach} of a row's conversation")
     inputs = [
         [name, spec, config.model.encoders[name]["name"]] for name, spec in model.inputs.items()
     ]

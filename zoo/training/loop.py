@@ -32,6 +32,11 @@ Labelled = tuple[Array, Array]
 """Ascending row numbers, and their encoded labels."""
 
 
+def _dealt_in_stretches(rows: Array, processes: int) -> Array:
+    """Reordered, so that a process that takes every n-th row gets consecutive ones."""
+    return rows[np.argsort(np.argsort(np.arange(len(rows)) % processes, kind="stable"))]
+
+
 class Trainer:
     """Trains epoch by epoch, and keeps the weights that are best on validation.
 
@@ -159,7 +164,10 @@ class Trainer:
             for method in self.objective.each_method:
                 method.before_epoch(epoch, self._steps(epoch))
             sizes = settings.batch_size, settings.group_by_length
-            return self.stepper.begin_epoch(self.batcher.shuffled(self.rows, *sizes, rng))
+            batches = self.batcher.shuffled(self.rows, *sizes, rng)
+            if self.model.context:
+                batches = [_dealt_in_stretches(rows, self.world.size) for rows in batches]
+            return self.stepper.begin_epoch(batches)
 
     def _steps(self, epoch: int) -> Iterator[Step]:
         """For a method to look at. They draw nothing from the epoch's own randomness."""
@@ -200,7 +208,7 @@ class Trainer:
         model, head, (rows, labels) = self.model, self.model.head, self.valid
         self.world.share_buffers(model)
         with self.optimiser.averaged():
-            if "fusion" not in model.frozen:
+            if "fusion" not in model.frozen and not model.context:
                 self._calibrate()
             outputs = infer(model, self.batcher, rows, self.inference_batch, self.stepper.infer)
             if head.target.decision is not None:

@@ -49,20 +49,26 @@ class Objective(nn.Module):
     def parts(self) -> list[Part]:
         return list(self.named_parts.values())
 
-    def step(self, batch: Batch, rows: Tensor) -> Step:
-        """The forward pass over a batch of B samples, given their `rows` in the data [B]."""
-        model, numbers = self.model, self.numbers.index_select(0, rows.to(self.numbers.device))
-        streams = batch.streams
-        streams = (
-            drop_modalities(streams, self.drop_rate)
-            if self.drop_rate and model.training
-            else streams
-        )
+    def _stages(self, streams: Streams, steps: int | None) -> tuple[Streams, Streams, Tensor]:
+        """Raw values → the encoders' inputs and outputs, and the fused vectors"""
+        model = self.model
+        if self.drop_rate and model.training:
+            streams = drop_modalities(streams, self.drop_rate)
         inputs, words = model.standardised(streams)
         for method in self.each_method if model.training else ():
             inputs = method.augment(inputs)
         encoded = model.encoded(inputs)
-        fused = model.fusion(model.adapter(encoded, batch.aligned_steps, words))
+        return inputs, encoded, model.fusion(model.adapter(encoded, steps, words))
+
+    def _fuse_neighbours(self, streams: Streams, aligned_steps: int) -> Tensor:
+        # A sample whose anchor is dropped may need more steps.
+        return self._stages(streams, None if self.drop_rate else aligned_steps)[2]
+
+    def step(self, batch: Batch, rows: Tensor) -> Step:
+        """The forward pass over a batch of B samples, given their `rows` in the data [B]."""
+        model, numbers = self.model, self.numbers.index_select(0, rows.to(self.numbers.device))
+        in_context = model.surroundings(batch.streams, self._fuse_neighbours)
+        inputs, encoded, fused = self._stages(*batch)
         return Step(
             labels=self.labels.index_select(0, numbers),
             rows=numbers,
@@ -70,9 +76,9 @@ class Objective(nn.Module):
             inputs=inputs,
             encoded=encoded,
             fused=fused,
-            outputs=model.head(fused),
+            outputs=model.head(in_context(fused)),
             pool=model.adapter.pooled,
-            head=model.head,
+            head=model.context.before(model.head) if model.context else model.head,
         )
 
     def forward(self, batch: Batch, rows: Tensor) -> dict[str, Tensor]:

@@ -56,6 +56,7 @@ def make_trainer(experiment: Experiment, world: World = ALONE) -> Trainer:
     model = build(experiment).to(world.device(experiment.config.train.device))
     train, valid = ((experiment.rows[s], experiment.labels(s)) for s in ("train", "valid"))
     batcher = make_batcher(model, experiment.dataset, precompute=True)
+    batcher = model.with_turns(batcher, experiment.turns)
     if in_one_go:
         return Fitter(model, batcher, train, valid, world)
     methods = build_methods(model, experiment.dataset, *train)

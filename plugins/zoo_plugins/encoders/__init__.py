@@ -13,4 +13,7 @@ COMPONENTS: list[tuple[str, str, str]] = [
     ("words", "words:Words", "Words or tokens as they are, for a fusion that counts them"),
     ("hf", "hf:HuggingFace", "A pretrained Hugging Face text encoder, fine-tuned or frozen"),
     ("misa-lstm", "misa_lstm:MisaLSTM", "MISA's two bidirectional LSTMs"),
+    ("bc-lstm", "bc_lstm:ContextualLSTM", "For `model.context`: an LSTM and a dense layer"),
+    ("dialogue-rnn", "dialogue_rnn:DialogueRNN", "For `model.context`: a state for each speaker"),
+    ("cgru-utterances", "cgru_utterances:UtteranceGRU", "For `model.context`: c-GRU's attention"),
 ]

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from zoo.interfaces import Fusion, Step, Streams
+from zoo.interfaces import Fusion, Step, Streams, Wiring
 from zoo.nn import Dropout, vectors
 from zoo.options import Rate, Width
 
@@ -21,6 +21,8 @@ class Blend(Fusion):
     trained to predict alone. The gates g ≥ 0 then minimise the validation loss, with a slight pull
     towards equal shares. So a modality that only fits the training rows is turned down, and
     the model does not fall behind its best one. `zoo explain` shows the gates.
+
+    Before a `model.context`, the gates stay equal, and their mixture is trained with the context.
     """
 
     min_modalities = 1
@@ -37,13 +39,16 @@ class Blend(Fusion):
         withhold: Annotated[Rate, "chance that the joint expert trains without a modality"] = 0.2,
     ) -> None:
         super().__init__()
-        self.names, self.withhold = list(widths), withhold
+        self.names, self.withhold, self.fixed = list(widths), withhold, False
         sizes = [*widths.values(), hidden]
         self.out_width, self.dropout = sum(sizes), Dropout(dropout)
         self.joint = nn.Linear(sum(widths.values()), hidden)
         blocks = torch.block_diag(*(torch.ones(1, size) for size in sizes))
         self.register_buffer("blocks", blocks, persistent=False)
         self.register_buffer("gates", torch.full((len(sizes),), 1 / len(sizes)))
+
+    def connect(self, wiring: Wiring) -> None:
+        self.fixed = wiring.has_context
 
     def _experts(self, streams: Streams) -> Tensor:
         """[B, 1, D_m] each → [z_1; ...; z_N; h], as [B, out_width]"""
@@ -55,7 +60,7 @@ class Blend(Fusion):
 
     def forward(self, streams: Streams) -> Tensor:
         """[B, 1, D_m] each → [B, Σ D_m + hidden]"""
-        gates = self.blocks[-1] if self.training else self.gates @ self.blocks
+        gates = self.blocks[-1] if self.training and not self.fixed else self.gates @ self.blocks
         return self._experts(streams) * gates
 
     def losses(self, step: Step) -> dict[str, Tensor]:

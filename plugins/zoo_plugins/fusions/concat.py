@@ -14,6 +14,7 @@ class Concat(Fusion):
     """
 
     min_modalities = 1
+    concatenates = True
 
     def __init__(self, widths: Mapping[str, int]) -> None:
         super().__init__()

@@ -74,10 +74,10 @@ def _score(
         warn(f"{_NO_TEST_ROWS}, so there is no test score.")
         rows, predictions = problem.rows[mixture.known], mixture.predictions[mixture.known]
         return metrics, _predictions_csv(problem, model.target, rows, predictions, "valid"), 0
-    earlier, dataset = keeper.note_test(), keeper.inputs(model).take(rows)
+    earlier, excerpt = keeper.note_test(), model.excerpt(keeper.inputs(model), rows)
     # A cluster's GPUs are not this machine's.
     model.to(choose_device("auto" if keeper.study.ray else problem.config.train.device))
-    predictions = model.predict_rows(dataset, np.arange(len(rows)), INFERENCE_BATCH)
+    predictions = model.predict_rows(*excerpt, INFERENCE_BATCH)
     scores = model.target.score(problem.encoded(rows), predictions)
     metrics["test"] = scores | {"samples": len(rows)}
     return metrics, _predictions_csv(problem, model.target, rows, predictions, "test"), earlier

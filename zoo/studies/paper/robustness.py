@@ -56,7 +56,7 @@ def _of_run(run: PlannedRun, experiment: Experiment, scoring: Scoring) -> dict[s
         experiment.labels("test"),
         run.config.train.seed,
     )
-    probe = _Scored(model, experiment.dataset.take(experiment.rows["test"]), labels, seed)
+    probe = _Scored(model, experiment.dataset, labels, seed, experiment.rows["test"])
     probe.scorer = partial(scoring.scorer, model.target, labels)
     found = {harm: own["scores"] for harm, own in robustness(probe, seed).items()}
     write_text(kept, json.dumps(found))
