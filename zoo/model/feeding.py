@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from zoo.data.accounts import turn_warnings
 from zoo.data.dataset import Dataset
 from zoo.data.modality import Modality
 from zoo.data.turns import Turns
@@ -30,15 +31,10 @@ def _tokens(encoder: Encoder, modality: Modality, with_words: bool) -> Modality:
     return replace(modality, values=np.hstack([modality.values, words]))
 
 
-def _dialogues(name: str, modality: Modality, turns: Turns, count: int) -> list[list[Utterance]]:
+def _dialogues(modality: Modality, turns: Turns, count: int) -> list[list[Utterance]]:
     """For each row with a text, those of the `count` rows before it, and then its own."""
     rows = np.flatnonzero(modality.lengths)
     said = {row: Utterance(modality[row][0], turns.speakers[row]) for row in rows.tolist()}
-    if len(modality) > 1 and not any(turns.conversations):
-        warn(
-            f"The encoder of {name} reads earlier utterances, but this data has no conversations, "
-            "so each text stands alone. Name their column in data.columns.conversation."
-        )
     windows = np.column_stack([turns.earlier(count, rows), rows]).tolist()
     return [[said[row] for row in window if row in said] for window in windows]
 
@@ -62,7 +58,9 @@ def tokenised(
         modality = dataset.modalities[name]
         inputs[name] = _tokens(encoder, modality, name == network.worded)
         if encoder.earlier_utterances and modality.kind == "raw_text" and len(modality.values):
-            said = _dialogues(name, modality, turns or dataset.turns, encoder.earlier_utterances)
+            for warning in turn_warnings(dataset, speakers=False):
+                warn(warning)
+            said = _dialogues(modality, turns or dataset.turns, encoder.earlier_utterances)
             contexts = Modality.from_tokens(encoder.tokenise_context(said))
             inputs[name] = _with_context(inputs[name], contexts, modality.lengths > 0)
     return inputs

@@ -11,6 +11,7 @@ import zoo
 from helpers import catalog_with
 from tiny_models import save_tiny
 from zoo import ZooError
+from zoo.analysis.probe import Probe
 from zoo.errors import ZooWarning
 from zoo.interfaces import Encoder, Stream, Utterance
 from zoo.model.feeding import make_batcher
@@ -148,8 +149,16 @@ def test_what_has_no_context_is_said(tiny_bert):
         compose("mag", data, tiny_bert)
     model = compose("concat", data, tiny_bert)
     del data["conversation"]
-    with pytest.warns(ZooWarning, match="has no conversations"):
+    with pytest.warns(ZooWarning, match="names no conversations"):
         model.predict(data)
+
+
+def test_explaining_some_rows_still_reads_the_turns_before_them(tiny_bert):
+    data = talks()
+    data["split"][data["order"] == 3] = "test"
+    model, rows = compose("concat", data, tiny_bert), np.flatnonzero(data["order"] == 3)
+    probe = Probe(model, zoo.load_data(data), np.zeros(len(rows), int), 0, rows)
+    assert_close(probe.given(probe.names), model.predict(data).scores[rows], check_dtype=False)
 
 
 def best_text(data, **options):
