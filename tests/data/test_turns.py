@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 
 import zoo
 from helpers import numbered, write_table
-from zoo.config import DataConfig
+from zoo.config import Config, DataConfig, as_in_format_1
 from zoo.data import NO_ROW, write_dataset
 from zoo.data.splits import complete_split
 from zoo.errors import ZooError, ZooWarning
 from zoo.model.targets import selected
+from zoo_plugins.datasets.conversations import turns_in
 
 LEVELS = {"train": 0, "valid": 1, "test": 2}
 
@@ -52,6 +53,14 @@ def test_a_benchmarks_ids_give_conversation_and_order(form, grouped):
         *(2, NO_ROW, 1),
         *(5, NO_ROW, 4),
     ]
+
+
+def test_other_ids_that_count_within_a_conversation():
+    for ids in (["v_10.5_12.0", "v_9.5_10.5"], ["v_utt10", "v_utt9"]):
+        assert previous(load(id=ids, group=["v", "v"])) == [1, NO_ROW]
+    found = turns_in(np.array(["Ses01F_script01_1_M003", "Ses02M_impro04_F000"]))
+    assert list(found["conversation"]) == ["Ses01F_script01_1", "Ses02M_impro04"]
+    assert list(found["speaker"]) == ["M", "F"]
 
 
 def test_the_defaults_are_the_group_and_the_files_order():
@@ -96,9 +105,15 @@ def test_columns_of_those_names_keep_their_other_uses(tmp_path):
         assert values.ravel().tolist() == columns["order"]
 
 
-def test_a_speaker_that_is_the_target_is_unknown():
-    data = load(speaker=list("abab"), group=list("xxyy"), label=[0, 1, 0, 1])
-    assert not any(selected(data, DataConfig(targets=["speaker"])).turns.speakers)
+@pytest.mark.parametrize("target", ["speaker", "who"])
+def test_a_speaker_that_is_the_target_is_unknown(target):
+    data = load(speaker=list("abab"), who=list("abab"), group=list("xxyy"), label=[0, 1, 0, 1])
+    assert not any(selected(data, DataConfig(targets=[target])).turns.speakers)
+
+
+def test_a_run_of_the_first_format_keeps_its_split():
+    config, data = as_in_format_1(Config()).data, load(conversation=np.arange(40) // 4)
+    assert list(complete_split(data, config)) == list(complete_split(load(x=range(40)), config))
 
 
 @pytest.mark.parametrize("folds", [None, 3])

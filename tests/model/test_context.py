@@ -163,6 +163,14 @@ def test_it_resumes_exactly_and_notices_other_context():
     torch.testing.assert_close(again.context.state_dict(), resumed.model.context.state_dict())
 
 
+def test_a_drawn_split_that_may_cut_conversations_hides_its_test_rows_too():
+    data = {key: values for key, values in talks().items() if key != "split"}
+    overrides = GRU | {"data.whole_conversations": False}
+    experiment = prepare("concat", data, overrides, default_catalog())
+    seen = make_trainer(experiment).batcher.turns.earlier(6, experiment.rows["train"])
+    assert set(experiment.split[seen[seen >= 0]]) == {"train"}
+
+
 def test_a_comparisons_single_modalities_keep_the_context():
     overrides = {"train.epochs": 1}
     study = zoo.compare(["bc-lstm"], data=saved(talks()), seeds=1, workers=1, overrides=overrides)

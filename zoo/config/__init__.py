@@ -188,6 +188,9 @@ class DataConfig(Schema):
     outliers: Literal["bound", "keep"] = Field(
         default="bound", description="`bound` limits features to about their training range"
     )
+    whole_conversations: bool = Field(
+        default=True, description="a drawn split keeps each conversation on one side"
+    )
     split_seed: Seed = Field(default=0, description="seed of a drawn split")
     valid_fraction: Annotated[float, Field(gt=0, lt=1)] = Field(
         default=0.15, description="share of the rows outside test that a drawn split validates on"
@@ -290,6 +293,7 @@ class Config(Schema):
 FORMAT_1_SETTINGS = {
     "data.duplicates": "keep",
     "data.outliers": "keep",
+    "data.whole_conversations": False,
     "data.missing_labels": "drop",
     "train.decision": "plain",
     "train.default_methods": False,

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from zoo.data.media import content_digest
 from zoo.data.modality import MEDIA_KINDS, Modality
 from zoo.data.names import name_key
 from zoo.data.sketches import find_copies
-from zoo.data.turns import TURN_ROLES, Turns
+from zoo.data.turns import TURN_ROLES, Turns, as_names
 from zoo.errors import ZooError, listing, unknown
 from zoo.io.arrays import Array, is_text
 from zoo.metrics import Task
@@ -155,8 +156,14 @@ class Dataset:
         return Turns.of(self.turn_columns, self.ids, self.groups, self.split)
 
     def with_targets(self, names: Sequence[str] | None) -> "Dataset":
-        """With any of these that would place a row in `turns` as a label instead."""
-        own = [n for n in names or () if n in self.metadata and name_key(n) in TURN_ROLES]
+        """With any column of `turns` that holds one of these as a label instead."""
+        asked = [name for name in names or () if name in self.metadata]
+        own = [
+            name
+            for name, target in product(self.metadata, asked)
+            if name_key(name) in TURN_ROLES
+            and (as_names(self.columns[name]) == as_names(self.columns[target])).all()
+        ]
         return replace(self, label_sets=[*self.label_sets, LabelSet(tuple(own))]) if own else self
 
     @property

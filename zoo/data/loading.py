@@ -22,7 +22,14 @@ from zoo.errors import ZooError, unknown
 from zoo.options import validate
 from zoo.plugins.catalog import Catalog, default_catalog
 
-SPLIT_KEYS = {"split_seed", "valid_fraction", "test_fraction", "cv_folds", "cv_fold"}
+SPLIT_KEYS = {
+    "split_seed",
+    "valid_fraction",
+    "test_fraction",
+    "cv_folds",
+    "cv_fold",
+    "whole_conversations",
+}
 
 
 def _asked(source: Source, schema: DataSchema | None) -> str:

@@ -11,7 +11,8 @@ from zoo.io.arrays import Array
 _FEWEST_UNITS = 3
 
 
-def _units_of(dataset: Dataset, groups: Array, copies_apart: bool) -> Array:
+def _units_of(dataset: Dataset, groups: Array | None, copies_apart: bool) -> Array:
+    groups = np.full(len(dataset), "", object) if groups is None else groups
     keys = np.where(groups == "", "id " + dataset.ids, "group " + groups)
     names, owners = np.unique(keys, return_inverse=True)
     if not copies_apart or (groups != "").all():
@@ -24,13 +25,14 @@ def _units_of(dataset: Dataset, groups: Array, copies_apart: bool) -> Array:
 
 def _units_and_note(dataset: Dataset, copies_apart: bool) -> tuple[Array, str | None]:
     """The note says how the conversations have changed the units."""
-    groups = np.full(len(dataset), "", object) if dataset.groups is None else dataset.groups
-    conversations = dataset.turns.conversations
-    owners, named = _units_of(dataset, groups, copies_apart), np.flatnonzero(conversations != "")
+    owners = _units_of(dataset, dataset.groups, copies_apart)
+    if "conversation" not in dataset.turn_columns:
+        return owners, None
+    named = np.flatnonzero((conversations := dataset.turns.conversations) != "")
     _, firsts, numbers = np.unique(conversations[named], return_index=True, return_inverse=True)
     if (owners[named] == (heads := owners[named[firsts[numbers]]])).all():
         return owners, None
-    undo = "--ignore with the column of conversations undoes that."
+    undo = "data.whole_conversations=false undoes that."
     whole = _units_of(dataset, conversations, copies_apart)
     if dataset.groups is None:
         return whole, f"A drawn split keeps each conversation whole. {undo}"
@@ -103,9 +105,14 @@ def complete_split(dataset: Dataset, config: DataConfig) -> Array:
         if not (apart and shared_rows(dataset.whole, split)[split == "valid"].all()):
             return split
         split[split == "valid"] = ""
-    (owners, note), rng = _units_and_note(dataset, apart), np.random.default_rng(config.split_seed)
+    owners, note = (
+        _units_and_note(dataset, apart)
+        if config.whole_conversations
+        else (_units_of(dataset, dataset.groups, apart), None)
+    )
     if note:
         warn(note)
+    rng = np.random.default_rng(config.split_seed)
     if config.cv_folds:
         if config.cv_fold >= config.cv_folds:
             raise ZooError(f"data.cv_fold counts from 0, so it must be below {config.cv_folds}.")

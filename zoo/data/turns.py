@@ -13,7 +13,8 @@ from zoo.io.arrays import Array, is_text
 TURN_ROLES = ("conversation", "order", "speaker")
 NO_ROW = -1
 
-_NUMBERED = re.compile(r"[\W_]+(\d+)\]?")
+_NUMBERED = re.compile(r"[\W_]+[a-z]*(\d+(?:\.\d+)?)(?:\]|_[\d.]+)?")
+"""What follows the conversation's name in `v[3]`, `v_utt3`, or `v_1.5_2.5` with start and end."""
 _HELD_OUT = {"valid": 1, "test": 2}
 
 

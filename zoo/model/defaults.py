@@ -103,6 +103,8 @@ def _fill_context(model: ModelConfig, dataset: Dataset, catalog: Catalog) -> dic
             )
         settled = {"later": later, "speakers": turns.speakers and any(dataset.turns.speakers)}
         return {"context": choice, "turns": turns.model_copy(update=settled)}
+    elif turns != TurnsConfig():
+        warn("model.turns has no effect without model.context.")
     return {"context": {}, "turns": TurnsConfig()}
 
 

@@ -81,9 +81,9 @@ class Experiment:
 
     @property
     def turns(self) -> Turns:
-        """Only a starting model's rows can move to another split than their conversation's."""
+        """By its own split, wherever that may cut a conversation."""
         own = self.dataset.turns
-        if not self.start:
+        if self.config.data.whole_conversations and not self.start:
             return own
         given = self.split if own.split is None else own.split
         return replace(own, split=np.where(self.split == "", given, self.split))

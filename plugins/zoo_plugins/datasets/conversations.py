@@ -13,6 +13,10 @@ from zoo_plugins.datasets.benchmarks import Reading, videos_of
 IEMOCAP_EMOTIONS = ("happy", "sad", "neutral", "angry", "excited", "frustrated")
 
 _FEWEST_VIDEOS = 8
+_TURN_IDS = (
+    r"(?P<conversation>Ses0[1-5][FM]_\w+)_(?P<speaker>[FM])\d+",
+    r"(?P<conversation>\w*dia\d+)_utt\d+",
+)
 
 
 def is_iemocap(names: Iterable[str]) -> bool:
@@ -32,6 +36,15 @@ def turn_columns(conversations: Any, order: Any, speakers: Any) -> dict[str, Arr
         "order": np.asarray(order, dtype=np.int64),
         "speaker": as_strings(speakers),
     }
+
+
+def turns_in(ids: Array) -> dict[str, Array]:
+    """The conversation in IEMOCAP's and MELD's ids, and the speaker in IEMOCAP's."""
+    for pattern in _TURN_IDS:
+        found = [match.groupdict() for sample in ids if (match := re.fullmatch(pattern, sample))]
+        if len(found) == len(ids):
+            return {role: as_strings(own[role] for own in found) for role in found[0]}
+    return {}
 
 
 def with_videos(dataset: Dataset, reading: Reading) -> Dataset:

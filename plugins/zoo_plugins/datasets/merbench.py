@@ -136,9 +136,9 @@ class MERBench(Reader):
             files[folder] = ("input", name)
         if not source.head:
             account_files(source, {paths[0]: LABEL} | files)
-        return Dataset(
+        dataset = Dataset(
             modalities,
-            labels,
+            conversations.turns_in(ids) | labels,
             [
                 LabelSet((name,), "regression")
                 if name == "valence"
@@ -151,6 +151,7 @@ class MERBench(Reader):
             layout="MERBench",
             notes=notes,
         )
+        return conversations.with_videos(dataset, source.reading)
 
     @classmethod
     def example(cls, folder: Path) -> Path:

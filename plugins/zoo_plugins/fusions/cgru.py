@@ -17,7 +17,7 @@ class ContextualGRU(Fusion):
         A_mn = (rowsoftmax(D_m D_nᵀ) D_n) ⊙ D_m        for each ordered pair m ≠ n
         y    = dropout(ReLU(Lin(last row of [all A_mn; all D_m])))
 
-    The original runs over the utterances of a video. This form has no dialogue context.
+    This form has no dialogue context. The original, `cgru-utterances`, runs over a video.
     """
 
     takes = "aligned"
