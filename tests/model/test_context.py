@@ -186,6 +186,7 @@ def test_what_cannot_work_is_refused_or_said():
     with pytest.warns(ZooWarning, match="without model.context"):
         assert not zoo.compose("linear", data=data, overrides=GRU).context
     assert not zoo.compose("bc-lstm", data=data, overrides={"model.context": None}).context
+    assert "label, and is only context" in said(zoo.compose, "concat", data=data, overrides=GRU)
     for key, note in {"speaker": "has no `speaker`", "conversation": "no conversations"}.items():
         lacking = {name: values for name, values in data.items() if name != key}
         assert note in said(untrained("gru").predict, lacking)

@@ -112,6 +112,8 @@ def _report(experiment: Experiment, gone: Mapping[str, str], leaks: list[str]) -
     # This also reports an unusable label now, and not after training.
     target, (trained, *_) = experiment.target, list(map(experiment.labels, SPLITS))
     reasons = accounts.row_reasons(dataset, experiment.labelled, experiment.split)
+    if experiment.config.model.reads_turns:
+        reasons[(reasons != "") & (dataset.turns.conversations != "")] += ", and is only context"
     ledger = accounts.full_ledger(dataset, names, reasons, gone)
     ledger = [entry for entry in ledger if entry.detail != accounts.NOT_CHOSEN]  # as was asked
     bounded = experiment.config.data.outliers == "bound"
