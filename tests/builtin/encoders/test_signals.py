@@ -56,14 +56,19 @@ def test_the_tcn_equals_its_equations():
     found = encoder(given).values[:, 0]
     for row, length in enumerate(given.lengths):
         steps = given.values[row, :length]
-        fine = convolved(encoder.fine, steps).relu()
+        level, variance = steps.mean(dim=0), steps.var(dim=0, correction=0) + 1e-6
+        bias, direct = encoder.summary(
+            torch.cat([level, variance.sqrt().log() * (length > 2)])
+        ).split([6, 4])
+        fine = convolved(encoder.fine, (steps - level) / variance.mean().sqrt()).relu()
         means, fine_means = (stretches(own, 7).mean(dim=1) for own in (steps, fine))
         into = plain_changes(means)
-        hidden = encoder.first(torch.cat([means, into, into.roll(-1, 0), fine_means], 1)).relu()
+        parts = torch.cat([means, into, into.roll(-1, 0), fine_means], dim=1)
+        hidden = (encoder.first(parts) + bias).relu()
         for layer in encoder.dilated:
             hidden = hidden + convolved(layer, hidden).relu()
         pooled = torch.cat([fine.amax(dim=0), hidden.amax(dim=0), hidden.mean(dim=0)])
-        assert_close(found[row], encoder.output(pooled) + encoder.level(steps.mean(dim=0)))
+        assert_close(found[row], encoder.output(pooled) + direct)
 
 
 def test_the_tcn_relates_the_two_ends_of_a_long_sequence():
