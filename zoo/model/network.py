@@ -134,7 +134,9 @@ class Network(nn.Module):
         was_training = self.training
         try:
             with torch.no_grad(), without_denormals(), without_tf32():
-                self.eval()
+                if any(module.training for module in self.modules()):
+                    self.eval()
                 yield
         finally:
-            self.train(was_training)
+            if was_training:
+                self.train()

@@ -69,7 +69,7 @@ class Trainer:
         self.rank(score_outputs(model.head, infer(model, batcher, valid[0][:2]), valid[1][:2]))
 
     def run(self, after_epoch: Callable[["Trainer"], None] | None = None) -> Job[None]:
-        """Train until it is finished, pausing after each update."""
+        """Train until it is finished, pausing after each turn of updates."""
         try:
             while not self.finished:
                 yield from self.epoch()
@@ -82,13 +82,14 @@ class Trainer:
         started, epoch, size = self.busy_seconds, len(self.history), self.settings.accumulate
         shares = self._begin_epoch(epoch)
         halvings = sum(r["stale"] > 0 and r["stale"] % PLATEAU_EPOCHS == 0 for r in self.history)
-        for step in range(self.steps_per_epoch):
-            number = epoch * self.steps_per_epoch + step
+        for first in range(0, self.steps_per_epoch, self.stepper.turn):
             with self._working():
-                self.stepper.backward(shares[step * size : (step + 1) * size])
-                rate = self.optimiser.schedule(number, halvings)
-                self.stepper.update()
-                self.optimiser.average(number)
+                for step in range(first, min(first + self.stepper.turn, self.steps_per_epoch)):
+                    number = epoch * self.steps_per_epoch + step
+                    self.stepper.backward(shares[step * size : (step + 1) * size])
+                    rate = self.optimiser.schedule(number, halvings)
+                    self.stepper.update()
+                    self.optimiser.average(number)
             yield
         with self._working():
             record = {"epoch": epoch + 1, **self._losses(), "lr": rate, **self._validate()}
@@ -207,6 +208,7 @@ class Trainer:
         """Score the averaged weights, and keep them if they are the best so far."""
         model, head, (rows, labels) = self.model, self.model.head, self.valid
         self.world.share_buffers(model)
+        model.eval()  # until the next epoch, since each switch visits every module
         with self.optimiser.averaged():
             if "fusion" not in model.frozen and not model.context:
                 self._calibrate()

@@ -31,6 +31,7 @@ from zoo.training.folder import RunFolder
 from zoo.training.loop import Record, Trainer
 from zoo.training.methods import build_methods
 from zoo.training.results import conclude, provenance
+from zoo.training.saving import Saver
 from zoo.training.state import State
 from zoo.training.tracking import Tracking
 from zoo.training.turns import Job, finish
@@ -169,13 +170,18 @@ def execute(
     world, model = trainer.world, trainer.model
     tracking, in_steps = Tracking(model.config, model.catalog), not isinstance(trainer, Fitter)
 
+    def save() -> None:
+        if world.leads and in_steps:  # a fit in one go is resumed by doing it again
+            run.save_state(trainer)
+
+    saver = Saver(save, sparing=model.device.type == "cuda")
+
     def after_epoch(trainer: Trainer) -> None:
-        if world.leads:
-            if in_steps:  # a fit in one go is resumed by doing it again
-                run.save_state(trainer)
-            tracking.epoch(trainer.history[-1])
-        if on_epoch:
-            on_epoch(trainer)
+        with saver.epoch_ends():
+            if world.leads:
+                tracking.epoch(trainer.history[-1])
+            if on_epoch:
+                on_epoch(trainer)
 
     with (
         closing(trainer.stepper) if in_steps else nullcontext(),
