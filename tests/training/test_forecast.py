@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import arrays
+from helpers import arrays, saved
 from zoo.model.batching import Batcher
 from zoo.model.experiment import prepare
 from zoo.model.forecast import duration
@@ -45,6 +45,11 @@ def test_it_is_said_once_after_a_few_updates_and_is_right(clock, caplog, batch_s
     assert caplog.messages == [
         f"Training will take about {duration(clock['now'] - times[0])} more."
     ]
+
+
+def test_the_command_prints_it(clock, cli):
+    printed = cli("train", "concat", "--data", saved(arrays()), "--epochs", 20, "--device", "cpu")
+    assert printed.err.index("more, or less if it stops early") < printed.err.index("epoch 4/")
 
 
 def test_a_short_run_says_nothing(clock, caplog):

@@ -18,6 +18,7 @@ from zoo.model import checkpoint
 from zoo.model.assembly import assemble
 from zoo.model.batching import Batcher
 from zoo.model.budget import Budget
+from zoo.model.checkpoint import saved_state
 from zoo.model.composed import Model
 from zoo.model.evaluation import labelled_splits, open_model
 from zoo.model.inference import fusion_inputs, infer, score_outputs
@@ -73,9 +74,7 @@ def _rebuild(model: Model, name: str, compressed: Compressed, train: TrainConfig
     new = assemble(
         config, model.schema, model.head.target, model.catalog, Budget.for_training(), assets
     )
-    kept = {
-        key: value for key, value in model.state_dict().items() if not key.startswith("fusion.")
-    }
+    kept = {k: v for k, v in saved_state(model).items() if not k.startswith("fusion.")}
     new.load_state_dict(kept | {f"fusion.{key}": value for key, value in compressed.state.items()})
     new.seen = model.seen
     return new.to(model.device).eval()

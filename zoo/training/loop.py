@@ -18,6 +18,7 @@ from zoo.model.batching import Batcher
 from zoo.model.budget import explain_out_of_memory
 from zoo.model.composed import Model
 from zoo.model.inference import INFERENCE_BATCH, fusion_inputs, infer, predictions_of, score_outputs
+from zoo.training.fixed import snapshot
 from zoo.training.objective import Objective
 from zoo.training.optimisation import Optimiser
 from zoo.training.stepper import DistributedStepper, GraphedStepper, Share, Stepper
@@ -221,7 +222,7 @@ class Trainer:
             improved = not self.history or self.rank(scores) < self.rank(self.best["valid"])
             if improved:
                 self.best_weights.clear()
-                self.best_weights = {k: v.clone() for k, v in model.state_dict().items()}
+                self.best_weights = snapshot(model, self.optimiser)
         record = {"stale": 0 if improved else self.history[-1]["stale"] + 1, "valid": scores}
         return (
             record if head.target.decision is None else record | {"decision": head.target.decision}

@@ -30,6 +30,7 @@ from zoo.training.fitting import Fitter, check_settings, fitted_fusion
 from zoo.training.folder import RunFolder
 from zoo.training.loop import Record, Trainer
 from zoo.training.methods import build_methods
+from zoo.training.pace import with_forecast
 from zoo.training.results import conclude, provenance
 from zoo.training.saving import Saver
 from zoo.training.state import State
@@ -56,7 +57,7 @@ def make_trainer(experiment: Experiment, world: World = ALONE) -> Trainer:
         check_settings(experiment)
     model = build(experiment).to(world.device(experiment.config.train.device))
     train, valid = ((experiment.rows[s], experiment.labels(s)) for s in ("train", "valid"))
-    batcher = make_batcher(model, experiment.dataset, precompute=True)
+    batcher = make_batcher(model, experiment.dataset, precompute=True, turns=experiment.turns)
     batcher = model.with_turns(batcher, experiment.turns)
     if in_one_go:
         return Fitter(model, batcher, train, valid, world)
@@ -200,7 +201,7 @@ def execute(
             if world.leads:
                 facts = model.config.model_dump(mode="json"), run.read(files.PROVENANCE)
                 tracking.start(RunInfo(folder.path, *facts, list(trainer.history), study))
-            yield from trainer.run(after_epoch)
+            yield from with_forecast(trainer.run(after_epoch), trainer)
             trainer.load_best()
             if world.leads:
                 conclude(experiment, trainer, run)

@@ -14,7 +14,6 @@ from helpers import arrays
 from tiny_models import save_tiny
 from zoo import ZooError
 from zoo.interfaces import Stream
-from zoo.training.fixed import snapshot
 from zoo_plugins.encoders.hf import HuggingFace
 from zoo_plugins.encoders.hf_blocks import blocks
 
@@ -157,11 +156,18 @@ def test_adapters_resume_exactly_and_are_saved_merged(data, model, monkeypatch):
         zoo.train(init="whole", data=data, epochs=1)
 
 
+def test_a_model_that_still_has_its_adapters_can_be_compressed(data):
+    save_tiny("bert")
+    model = train("tfn", data, "run", {"lora": 2, "lora_lr": 0.05, "project": 4}).model
+    small = zoo.compress(model, data, ranks=1, epochs=0, curve=()).model
+    assert_close(small.encoder_of["text"].state_dict(), model.encoder_of["text"].saved_state())
+
+
 def test_the_best_weights_copy_nothing_frozen(data):
     save_tiny("bert", layers=2)
     trainers = []
     train("concat", data, "run", {"frozen_layers": 1}, on_epoch=trainers.append)
-    model, best = trainers[0].model, snapshot(trainers[0].model, trainers[0].optimiser)
+    model, best = trainers[0].model, trainers[0].best_weights
     for key, weight in model.named_parameters():
         assert (best[key].data_ptr() != weight.data_ptr()) == weight.requires_grad
     assert len(trainers[0].optimiser.averages) == sum(w.requires_grad for w in model.parameters())

@@ -139,6 +139,7 @@ def test_any_encoder_may_ask_and_training_rows_hear_no_held_out_one():
     model = zoo.compose("concat", data=data, encoders={"text": "listener"}, catalog=catalog)
     tokens = make_batcher(model, zoo.load_data(data)).take(np.arange(6)).streams["text"]
     assert model.encoder_of["text"].heard == ["Xa", "Xab", "XaYd", "XaXe", "YdXeYf"]
+    assert model.reads_turns
     assert tokens.lengths.tolist() == [1, 2, 0, 2, 2, 3]
     assert tokens.values[5, :, 0].tolist() == [0, -8, -8]
 
