@@ -190,8 +190,10 @@ class Trainer:
 
     def _calibrate(self) -> None:
         model, (rows, labels), order = self.model, self.valid, []
-        known = model.target.learnable(labels)
-        rows, labels = rows[known][:REFIT_SAMPLES], labels[known][:REFIT_SAMPLES]
+        known = np.flatnonzero(model.target.learnable(labels))
+        if len(known) > REFIT_SAMPLES:  # not the first ones, since a file may be sorted by label
+            known = np.sort(np.random.default_rng(0).choice(known, REFIT_SAMPLES, replace=False))
+        rows, labels = rows[known], labels[known]
 
         def batches() -> Iterator[Streams]:
             for batch, streams in fusion_inputs(model, self.batcher, rows, self.inference_batch):
