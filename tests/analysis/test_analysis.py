@@ -292,7 +292,7 @@ def test_a_hub_repository_loads_and_a_run_has_a_model_card(tfn, monkeypatch, cli
     assert "Cannot fetch" in cli("evaluate", "hf://lab/other", "--data", "data.npz", fails=True).err
     card = (tfn.folder / "MODEL_CARD.md").read_text(encoding="utf-8")
     assert f"{scores['mae']:.3f}" in card
-    assert "| text | a sequence of width 5 | cnn |" in card
+    assert "| text | a sequence of width 5 | tcn |" in card
 
 
 def test_predict_takes_lists_of_arrays(tfn):

@@ -22,7 +22,8 @@ from zoo.studies.paper import folder
 from zoo_plugins.fusions.df import DeepFusion
 from zoo_plugins.heads.regression import Regression
 
-QUICK = {"workers": 1, "epochs": 1, "baselines": False, "overrides": {"train.lr": 0.03}}
+IN_ONE_EPOCH = {"train.lr": 0.03, "model.default_encoders.sequence": "cnn", "train.methods": []}
+QUICK = {"workers": 1, "epochs": 1, "baselines": False, "overrides": IN_ONE_EPOCH}
 CLASSES = np.array(["$a_b$", "<i>sad</i>", "=1+1"])
 TEXTS = [r"\input{x} 100% <script>", "@SUM(1) 中文", "plain words " * 30]
 

@@ -261,7 +261,7 @@ class TrainConfig(Schema):
     init: str | None = Field(default=None, description="a saved model whose weights to start from")
     freeze: Names | None = Field(
         default=None,
-        description="parts to leave as they are: `encoders`, a modality, `fusion`, `head`",
+        description="what is not trained: `encoders`, a modality, `fusion`, `context`, `head`",
     )
     methods: Chosen = Field(
         default={}, description="training methods: their names, or their options by name"

@@ -17,6 +17,9 @@ from zoo.io.arrays import Array
 Shape = tuple[int, ...]
 """The padded length of each modality, and then of their alignment."""
 
+# A batch may be padded to this many times its real steps, but within these bounds.
+_MOST_PADDED, _STEP_BUDGET = 4, (2**15, 2**18)
+
 # Runs that share a GPU share its copy of the data.
 _resident: WeakKeyDictionary[Modality, dict[torch.device, Tensor]] = WeakKeyDictionary()
 
@@ -104,13 +107,33 @@ class Batcher:
             joined = joined.pin_memory().to(self.home, non_blocking=True)
         return tuple(joined.split(list(map(len, batches))))
 
+    def pieces(self, rows: Array, start: int = 0) -> list[slice]:
+        """Stretches of a batch, each within the budget of padded steps. So a very long sample
+        costs only itself. An ordinary batch is one piece."""
+        costs, count = self.costs[rows], len(rows)
+        budget = np.clip(_MOST_PADDED * costs.sum(), *_STEP_BUDGET)
+        if count < 2 or count * costs.max() <= budget:
+            return [slice(start, start + count)]
+        cuts = np.arange(1, count)
+        before, after = np.maximum.accumulate(costs), np.maximum.accumulate(costs[::-1])[::-1]
+        padded = cuts * before[:-1] + (count - cuts) * after[1:]
+        cut = int(cuts[np.lexsort((np.abs(2 * cuts - count), padded))[0]])
+        return self.pieces(rows[:cut], start) + self.pieces(rows[cut:], start + cut)
+
+    def in_pieces(self, batches: list[Array]) -> list[Array]:
+        return [rows[piece] for rows in batches for piece in self.pieces(rows)]
+
     def by_length(self, rows: Array, size: int) -> list[Array]:
-        """Cut rows into batches of similar length. The short batch gets the longest rows."""
-        rows = rows[np.argsort(self.costs[rows], kind="stable")]
-        return np.split(rows, range(size, len(rows), size))
+        """Cut rows into batches of similar length, each of one piece."""
+        return self.in_pieces(self._sorted(rows, size))
 
     def shuffled(self, rows: Array, size: int, group: int, rng: np.random.Generator) -> list[Array]:
         """One epoch's batches, in random order. Each `group` of them is sorted by length."""
         pools = np.split(rng.permutation(rows), range(size * group, len(rows), size * group))
-        batches = [batch for pool in pools for batch in self.by_length(pool, size)]
+        batches = [batch for pool in pools for batch in self._sorted(pool, size)]
         return [batches[number] for number in rng.permutation(len(batches))]
+
+    def _sorted(self, rows: Array, size: int) -> list[Array]:
+        """The short batch gets the longest rows."""
+        rows = rows[np.argsort(self.costs[rows], kind="stable")]
+        return np.split(rows, range(size, len(rows), size))

@@ -158,7 +158,7 @@ def _fill_train(train: TrainConfig, parts: ModelConfig, draft: Experiment) -> Tr
         "methods": fill_chosen("method", train.methods, "train.methods", catalog),
         "log": fill_chosen("logger", train.log, "train.log", catalog),
         "init": train.init and fine_tuning.as_address(train.init),
-        "freeze": fine_tuning.frozen_places(train.freeze, draft.inputs),
+        "freeze": fine_tuning.frozen_places(train.freeze, parts),
     }
     return train.model_copy(update=filled)
 

@@ -191,10 +191,11 @@ def take_weights(start: Model, model: Model, places: list[str]) -> list[str]:
     return taken
 
 
-def frozen_places(asked: list[str] | None, inputs: Mapping[str, Input]) -> list[str] | None:
-    """`encoders`, a modality, `fusion` or `head` → names as in `Model.named_parts`"""
-    encoders = {name: [f"encoders.{name}"] for name in inputs}
+def frozen_places(asked: list[str] | None, model: ModelConfig) -> list[str] | None:
+    """`encoders`, a modality, `fusion`, `context` or `head` → names as in `Model.named_parts`"""
+    encoders = {name: [f"encoders.{name}"] for name in model.encoders}
     known = encoders | {own[0]: own for own in encoders.values()}
+    known |= {"context": ["context"]} if model.context else {}
     known |= {
         "encoders": [own[0] for own in encoders.values()],
         "fusion": ["fusion"],

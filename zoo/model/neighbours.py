@@ -53,7 +53,7 @@ class TurnBatcher(Batcher):
         streams, aligned_steps = self.plain.gather(rows, shape)
         return Batch(Accompanied(streams, self._neighbours(rows.numpy(force=True))), aligned_steps)
 
-    def by_length(self, rows: Array, size: int) -> list[Array]:
+    def _sorted(self, rows: Array, size: int) -> list[Array]:
         """In the conversations' order, which saves more than sorting by length would."""
         return np.split(rows[np.argsort(self.places[rows])], range(size, len(rows), size))
 

@@ -174,7 +174,8 @@ class Trainer:
     def _steps(self, epoch: int) -> Iterator[Step]:
         """For a method to look at. They draw nothing from the epoch's own randomness."""
         rng, size = np.random.default_rng([self.settings.seed, epoch, 1]), self.settings.batch_size
-        for rows in self.batcher.shuffled(self.rows, size, self.settings.group_by_length, rng):
+        batches = self.batcher.shuffled(self.rows, size, self.settings.group_by_length, rng)
+        for rows in self.batcher.in_pieces(batches):
             with self.model.evaluating():
                 step = self.objective.step(self.batcher.take(rows), torch.from_numpy(rows))
             yield step

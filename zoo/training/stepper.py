@@ -61,7 +61,7 @@ class Stepper:
     def backward(self, shares: Sequence[Share]) -> None:
         """Add up the gradients of the batches of one update."""
         samples = sum(share.whole for share in shares)
-        for share in shares:
+        for share in self._pieces(shares):
             shape = self._training_shape(share.rows)
             self._backward(self.objective, shape, share.size, samples, share.uploaded)
 
@@ -83,6 +83,14 @@ class Stepper:
 
     def close(self) -> None:
         """Let go of whatever must not wait for the garbage collector."""
+
+    def _pieces(self, shares: Sequence[Share]) -> list[Share]:
+        """Their gradients add up to those of the shares."""
+        return [
+            Share(rows[piece], uploaded[piece], min(size, len(rows[piece])), whole)
+            for rows, uploaded, size, whole in shares
+            for piece in self.batcher.pieces(rows)
+        ]
 
     def _training_shape(self, rows: Array) -> Shape:
         shape = self.batcher.shape(rows, self.bucketed)
@@ -133,7 +141,7 @@ class GraphedStepper(Stepper):
 
     def backward(self, shares: Sequence[Share]) -> None:
         samples = sum(share.whole for share in shares)
-        for share in shares:
+        for share in self._pieces(shares):
             key = (self._training_shape(share.rows), share.size, samples)
             self.graphs(("backward", *key), partial(self._add_gradients, *key), share.uploaded)
 
@@ -195,8 +203,9 @@ class DistributedStepper(Stepper):
 
     def backward(self, shares: Sequence[Share]) -> None:
         samples = sum(share.whole for share in shares) / self.world.size
-        for share in shares:
-            with nullcontext() if share is shares[-1] else self.unsynced():
+        pieces = self._pieces(shares)
+        for share in pieces:
+            with nullcontext() if share is pieces[-1] else self.unsynced():
                 shape = self._training_shape(share.rows)
                 self._backward(self.parallel, shape, share.size, samples, share.uploaded)
 

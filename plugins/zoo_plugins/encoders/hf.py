@@ -254,7 +254,9 @@ class HuggingFace(Encoder):
     def run_network(self, run: Callable[[Tensor | slice, int], Tensor], real: Tensor) -> Tensor:
         """[B, T, D], from `run(rows, steps)`, in the mode and the precision that are due."""
         tuning = self.training and not self.frozen
-        halve = tuning and self.precision == "auto" and _has_fast_bfloat16(real.device)
+        # A network that sees padding may mix steps by a Fourier transform, which needs float32.
+        halve = tuning and self.precision == "auto" and not self.sees_padding
+        halve = halve and _has_fast_bfloat16(real.device)
         self.network.train(tuning)
         with torch.autocast(real.device.type, torch.bfloat16, enabled=halve):
             if self.sees_padding:
