@@ -57,6 +57,8 @@ defaults:
       whole: true
       min_seconds: 30
     forest with words: {model: forest, simple: true, text: raw, needs: [text]}
+    efnn: {model: efnn, needs: [several, sequence]}
+    not augmented: {settings: {train.methods.augment: false}, needs: [sequence]}
     lmf: {model: lmf, needs: [several]}
     gmu: {model: gmu, needs: [several]}
     word embeddings:

@@ -271,3 +271,13 @@ def test_a_run_that_outlasts_the_time_is_given_up():
     assert (lanes.wait(until=CLOCK.now), lanes.busy) == ([], True)
     lanes.close()
     assert lanes.executors[1].ended.is_set()
+
+
+def test_a_chosen_text_extractor_leaves_the_words_to_the_candidates_that_read_them(registry):
+    registry["portfolio"] = {"frozen": LINEAR, "words": LINEAR | {"text": "raw"}}
+    texts = [f"{word} film number {row}" for row, word in enumerate(["fine", "dull"] * 30)]
+    source = {"text": np.array(texts), "label": np.resize(["up", "down"], 60)}
+    missing = {"data.extractors.raw_text": {"name": "hf-text", "model": "./no-such-folder"}}
+    with pytest.warns(ZooWarning, match="text is only read raw .*no-such-folder"):
+        found = run(source, overrides=missing)
+    assert found.metrics["test"]["accuracy"] == 1

@@ -88,11 +88,12 @@ class Features:
             kind, source = self.kinds[name], whole.modalities.get(name)
             raw = kind == "speech" or (source is not None and not source.extraction)
             pinned = data.extractors.keys() & {kind, f"{kind}/{name}", name}
-            if raw and (kind in ("speech", *MEDIA_KINDS) or (kind == "raw_text" and pinned)):
+            if raw and kind in ("speech", *MEDIA_KINDS):
                 self.required.add(name)
                 self.ladders[name] = [{}, *([] if pinned else policy.extractors.get(kind, []))]
-            elif raw and kind == "raw_text" and policy.extractors.get(kind):
-                self.ladders[name] = policy.extractors[kind]
+            elif raw and kind == "raw_text" and (pinned or policy.extractors.get(kind)):
+                own = [problem.text_extractor(name)] if pinned else policy.extractors[kind]
+                self.ladders[name] = own
         self.chosen: dict[str, Choice] = {}
         self.record: list[dict[str, object]] = []
 
@@ -102,8 +103,7 @@ class Features:
         return [
             name
             for name, kind in self.kinds.items()
-            if (name in self.chosen and kind == "speech")
-            or (kind == "raw_text" and name not in self.required)
+            if kind == "raw_text" or (name in self.chosen and kind == "speech")
         ]
 
     def view(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.config import Config
+from zoo.config import Choice, Config
 from zoo.config.layering import Layer, dotted, gather, merge, with_names
 from zoo.data import accounts
 from zoo.data.dataset import Dataset
@@ -30,6 +30,10 @@ def as_layer(settings: Mapping[str, Any]) -> Layer:
     return dict(reduce(merge, (dotted(*item) for item in settings.items()), {}))
 
 
+def _text_keys(name: str) -> list[str]:
+    return ["raw_text", f"raw_text/{name}", name]
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """`asked` is what the user has set, and `config` the same over the defaults. `dataset` has
@@ -48,6 +52,20 @@ class Problem:
     rows: Array
     folds: Array
     test_rows: Array
+
+    def text_extractor(self, name: str) -> Choice:
+        """The one that the user has set for a raw text, if any."""
+        asked = self.config.data.extractors
+        return dict(reduce(merge, (asked.get(key, {}) for key in _text_keys(name))))
+
+    @property
+    def asked_of_all(self) -> Layer:
+        """`asked`, less the extractors of raw texts. Those are for the candidates that take text
+        frozen, while the others still read its words."""
+        texts = [name for name, m in self.dataset.modalities.items() if m.kind == "raw_text"]
+        keys, data = {key for name in texts for key in _text_keys(name)}, self.asked.get("data", {})
+        others = {key: own for key, own in data.get("extractors", {}).items() if key not in keys}
+        return self.asked | {"data": data | {"extractors": others}}
 
     @property
     def fold_count(self) -> int:

@@ -76,7 +76,7 @@ class Trial:
         """Make its runs, and take in those that the folder already has."""
         recipe = self.recipe
         view = {"data": {"modalities": recipe.modalities, "extractors": recipe.extractors}}
-        overrides = merge(merge(as_layer(recipe.settings), problem.asked), view)
+        overrides = merge(merge(as_layer(recipe.settings), problem.asked_of_all), view)
         if reader := problem.asked.get("data", {}).get("reader"):
             overrides["data.reader"] = reader  # only so is it insisted on
         experiment = study.prepare(recipe.model, overrides)
