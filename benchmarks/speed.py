@@ -127,7 +127,7 @@ def summarise(ratios):
 def entries(bench):
     row("entry", "parameters", "trained/s", "predicted/s", "peak GB")
     for entry in zoo.installed("models")["models"]:
-        if not entry["name"].endswith(("-mmsa", "-mosi")):
+        if not entry["name"].endswith(("-mmsa", "-mosi", "-text")):
             found = bench.time("zoo", entry["name"], epochs=2)
             rates = (f"{round(1284 / found[key], -1):,.0f}" for key in ("epoch", "inference"))
             row(entry["name"], f"{found['parameters']:,}", *rates, f"{found['gb']:.1f}")

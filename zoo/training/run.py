@@ -21,6 +21,7 @@ from zoo.metrics import Scores
 from zoo.model import checkpoint
 from zoo.model.composed import Model
 from zoo.model.composition import as_overrides, build
+from zoo.model.ensemble import Ensemble
 from zoo.model.experiment import Experiment, prepare
 from zoo.model.feeding import make_batcher
 from zoo.model.fine_tuning import as_address
@@ -94,6 +95,8 @@ def train(
     """
     if resume and force:
         raise ZooError("--resume continues a run and --force replaces it. Pass only one.")
+    for ensemble in (m for m in (model, init) if isinstance(m, Ensemble)):
+        raise checkpoint.not_one_model(ensemble.origin or "The model")
     given = next((m for m in (model, init) if isinstance(m, Model)), None)
     catalog = catalog or (given.catalog if given else default_catalog())
     if isinstance(model, Model):
