@@ -43,7 +43,7 @@ def test_a_run_and_its_converted_data_give_their_recorded_results(version):
 def test_an_ensemble_of_a_network_and_the_simple_models_gives_its_recorded_predictions():
     ensemble = zoo.load(FORMATS / "synthetic-ensemble-2/model.safetensors")
     recorded = read_csv(FORMATS / "synthetic-ensemble-2/predictions.csv")
-    found = ensemble.predict(FORMATS / "synthetic-data-2.safetensors", split="test").scores[:, 1]
+    found = ensemble.predict(FORMATS / "synthetic-data-2.safetensors").scores[:, 1]
     np.testing.assert_allclose(found, [float(r["probability_calm"]) for r in recorded], atol=1e-5)
     with pytest.raises(ZooError, match="is an ensemble"):
         zoo.train(ensemble)
