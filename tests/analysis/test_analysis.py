@@ -213,13 +213,17 @@ def test_compression_refuses_what_it_cannot_do(tfn):
 def test_an_exported_model_predicts_raw_data_as_torch_does(name, cli):
     import onnxruntime
 
-    data = arrays(20, widths={"text": 3, "audio": 2}, steps=9) | {
+    # Longer than the steps that `tcn` averages down to, and than those of the traced example.
+    data = arrays(20, widths={"text": 3, "audio": 2}, steps=45) | {
         "pose": np.eye(20, 2, dtype=np.float32)
     }
     data |= {"label": np.resize(["x", "y", "z"], 20), "text": 50 + 10 * data["text"]}
     data["text"][1, 0, 0], data["text_lengths"][2] = np.nan, 0
     cell = {"lmf": "lstm", "df": "gru"}.get(name)
     encoders = {"text": {"name": cell, "bidirectional": True, "layers": 2}} if cell else {}
+    # Each `tcn` takes seconds to export, so only hoidp's text has one.
+    encoders |= {"audio": "cnn"} if name in ("hoidp", "tfn", "lmf", "df") else {}
+    encoders |= {"tfn": {"text": "cnn"}, "efnn": {"text": "coarse"}}.get(name, {})
     zoo.save(model := zoo.compose(name, data=data, encoders=encoders), "model.safetensors")
     facts = cli("export", "model.safetensors", "-o", "model.onnx", "--json").json
     assert facts["inputs"]["text"]["shape"] == ["batch", "text_steps", 3]

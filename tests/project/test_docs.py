@@ -70,7 +70,9 @@ def videos(tiny_vision, tiny_whisper, monkeypatch):
     [p for p in PAGES if p.stem not in ("reference", "benchmarks", "architecture")],
     ids=lambda p: p.stem,
 )
-def test_a_page_runs_as_written(page, files, cli, request):
+def test_a_page_runs_as_written(page, files, cli, request, monkeypatch):
+    if page.stem not in ("quickstart", "config"):  # `cnn` trains and exports sooner
+        monkeypatch.setitem(study.default_catalog().default("encoders"), "sequence", "cnn")
     if "videos.csv" in page.read_text(encoding="utf-8"):
         request.getfixturevalue("videos")
     ran = 0

@@ -19,11 +19,8 @@ def test_tfn_refuses_six_views(real_data):
         zoo.compose("tfn", data=real_data / "mfeat.npz")
 
 
-def test_hoidp_learns_auslan(real_data):
-    assert (
-        zoo.train("hoidp", data=real_data / "auslan.npz", epochs=12).metrics["valid"]["accuracy"]
-        > 0.9
-    )
+def test_the_default_model_learns_auslan(real_data):
+    assert zoo.train(data=real_data / "auslan.npz", epochs=4).metrics["valid"]["accuracy"] > 0.9
 
 
 def test_a_constant_on_the_mosi_test_labels(real_data):

@@ -169,6 +169,7 @@ def test_two_ranks_train_the_model_that_one_process_does():
             "optimizer": "sgd",
             "lr": 0.05,
             "device": "cpu",
+            "default_methods": False,
         },
     }
     Path("config.yaml").write_text(json.dumps(config))

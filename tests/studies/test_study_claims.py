@@ -67,8 +67,8 @@ def test_a_baseline_gets_a_sequence_model_where_the_fusion_held_it(data):
     comparison = zoo.compare(["mfn"], data=data, seeds=1, epochs=1, overrides=overrides, **QUICK)
     found = configs(comparison)
     used = [found[f"{m} alone"]["model"]["encoders"][m]["name"] for m in ("text", "audio")]
-    assert used == ["gru", "cnn"]
-    assert "audio alone has the encoder cnn" in comparison.results["notes"][0]
+    assert used == ["gru", "tcn"]
+    assert "audio alone has the encoder tcn" in comparison.results["notes"][0]
 
 
 def test_the_schedule_of_a_pretrained_encoder_stays_with_its_modality(data, tiny_bert):
@@ -80,7 +80,7 @@ def test_the_schedule_of_a_pretrained_encoder_stays_with_its_modality(data, tiny
     overrides = {"model.encoders.text": {"name": "hf", "model": tiny_bert, "frozen": False}}
     first = prepare("lmf", data, overrides, default_catalog())
     epochs = [alone(first, "lmf", overrides, m)["train"]["epochs"] for m in ("text", "audio")]
-    assert epochs == [6, 40]
+    assert epochs == [6, 200]
 
 
 def test_the_table_names_each_selection_metric_and_means_over_targets(data):
