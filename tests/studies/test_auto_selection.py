@@ -51,11 +51,11 @@ def test_independent_errors_share_the_weight_and_noise_gets_none():
     assert np.count_nonzero(choose_weights(*noisy(0, [1] * 30))) <= MOST_CANDIDATES
 
 
-def test_a_good_candidate_that_lacks_folds_still_counts():
+def test_a_weak_candidate_gains_nothing_from_the_folds_that_a_good_one_lacks():
     loss, predictions = noisy(0, [0.1, 1])
     predictions[0, 100:] = np.nan
     weights = choose_weights(loss, predictions)
-    assert weights[0] > 0.75
+    assert weights.tolist() == [1, 0]
     assert blend(loss, predictions, weights)[1].tolist() == [True] * 100 + [False] * 200
 
 

@@ -37,7 +37,8 @@ class Mixture:
         # One run alone stays a plain model, which can be exported.
         stacked = np.stack([t.predictions if len(runs) > 1 else t.plain for t in weights])
         predictions, known = blend(loss, stacked, np.array(list(weights.values())))
-        return cls(weights, runs, predictions, known, float(loss.by_row(predictions).mean()))
+        relative = relative_loss(loss, np.where(known[:, None], predictions, np.nan))
+        return cls(weights, runs, predictions, known, relative)
 
 
 def lead(problem: Problem, ahead: Mixture, behind: Mixture) -> float:

@@ -67,13 +67,18 @@ def greedy(loss: Loss, predictions: Array, steps: int = _STEPS) -> Array:
 
 def choose_weights(loss: Loss, predictions: Array) -> Array:
     """[C, N, K] → weights [C]. They are averaged over resamples of the rows, so that a candidate
-    that suits only a few rows by luck gets little, and small weights are dropped."""
-    count, rows, outputs = predictions.shape
+    that suits only a few rows by luck gets little, and small weights are dropped.
+
+    Only the best candidate's rows count. On the others, a weak one would gain by standing in for
+    it, which it never has to on new data.
+    """
+    count, _, outputs = predictions.shape
     ranks = np.argsort([relative_loss(loss, own) for own in predictions], kind="stable")
     listed, weights, rng = ranks[:_SHORTLIST], np.zeros(count), np.random.default_rng(0)
-    size = min(rows, max(_FEWEST_BAG_ROWS, _BAG_VALUES // outputs))
+    rows = np.flatnonzero(~np.isnan(predictions[ranks[0], :, 0]))
+    size = min(len(rows), max(_FEWEST_BAG_ROWS, _BAG_VALUES // outputs))
     for _ in range(_BAGS):
-        bag = rng.integers(rows, size=size)
+        bag = rng.choice(rows, size)
         weights[listed] += greedy(loss.take(bag), predictions[listed[:, None], bag]) / _BAGS
     weights[np.argsort(-weights, kind="stable")[MOST_CANDIDATES:]] = 0
     weights[weights < min(_LEAST_WEIGHT, weights.max())] = 0
