@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 import zoo
+from settings import LIGHT
 
 SEEDS = range(3)
 DROP_RATE = 0.25
@@ -19,12 +20,13 @@ ERROR, EPOCHS = 0.33, 10  # chosen on validation
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--output", type=Path, default=Path("runs/accuracy"))
+    parser.add_argument("--output", type=Path, default=Path("runs/deployment"))
     args = parser.parse_args()
     torch.set_num_threads(1)
     data = args.data / "auslan.npz"
 
     def trained(name, model, **overrides):
+        overrides = LIGHT | overrides
         folders = (args.output / f"{name}-auslan-{seed}" for seed in SEEDS)
         return [
             zoo.train(model, data=data, seed=seed, overrides=overrides, output=f, resume=True).model

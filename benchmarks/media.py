@@ -25,6 +25,7 @@ import numpy as np
 import torch
 
 import zoo
+from settings import LIGHT
 from zoo.config import DataConfig
 from zoo.data import Dataset, LabelSet, Modality
 from zoo.data.extraction import Extractors
@@ -40,8 +41,6 @@ LIPS = {
 BALANCED = {"train.methods": ["unimodal"], "train.drop_modalities": 0.3}
 # The model, whether the sound is noisy, and the settings.
 ROWS = {
-    "default": (None, False, {}),
-    "hoidp": ("hoidp", False, {}),
     "picture": ("concat", False, LIPS | {"data.modalities": ["vision"]}),
     "picture-staged": ("concat", False, LIPS | {"data.modalities": ["vision"]}),
     "noisy-sound": ("concat", True, {"data.modalities": ["audio"]}),
@@ -93,10 +92,10 @@ def accuracy(args):
         data, scores = dataset(table(args.data), args.output / "noisy" if noisy else None), []
         for seed in SEEDS:
             with TemporaryDirectory() as folder:
-                overrides = settings | json.loads(args.set)
+                overrides = LIGHT | settings | json.loads(args.set)
                 train = partial(zoo.train, model, data=data, seed=seed)
                 if name.endswith("-staged"):  # it starts from the model of the picture alone
-                    train(overrides=ROWS["picture"][2], output=f"{folder}/picture")
+                    train(overrides=LIGHT | ROWS["picture"][2], output=f"{folder}/picture")
                     overrides["train.init"] = f"{folder}/picture"
                 run = train(overrides=overrides, output=f"{folder}/run")
                 scores.append([run.metrics[split]["accuracy"] for split in ("valid", "test")])

@@ -1,4 +1,4 @@
-"""Each training method's effect on `lmf`, with its defaults, over five seeds.
+"""Each training method's effect on a light `lmf`, over five seeds.
 
     python benchmarks/methods.py DATA_FOLDER [--sets NAME ...]
 
@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 import zoo
+from settings import LIGHT
 from zoo.plugins.catalog import default_catalog
 
 SETS = ("mosi_glove.npz", "auslan.npz", "utd_mhad")
@@ -22,7 +23,9 @@ def study(data, folder):
     catalog, task = default_catalog(), zoo.compose("lmf", data=data).target.task
     names = [n for n in catalog.names("method") if task in catalog.load("method", n).tasks]
     vary = {"train.methods": [[], *names]}
-    found = zoo.compare(["lmf"], data=data, vary=vary, baselines=False, workers=1, output=folder)
+    found = zoo.compare(
+        ["lmf"], data=data, vary=vary, overrides=LIGHT, baselines=False, workers=1, output=folder
+    )
     return ["none", *names], found.results
 
 

@@ -12,6 +12,8 @@ import sys
 import tempfile
 import time
 
+from settings import LIGHT
+
 COMMAND = "-m zoo compare hoidp lmf df gmu --data demo --no-baselines --json"
 
 if __name__ == "__main__":
@@ -27,6 +29,7 @@ if __name__ == "__main__":
             started = time.perf_counter()
             flags = ["--device", args.device, "--seeds", args.seeds, "-o", folder]
             flags += ["--workers", str(workers)] if workers else []
+            flags += [f"--set={key}={json.dumps(value)}" for key, value in LIGHT.items()]
             command = [sys.executable, *COMMAND.split(), *flags]
             done = subprocess.run(command, check=True, capture_output=True)
             seconds = time.perf_counter() - started
