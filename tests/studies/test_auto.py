@@ -171,6 +171,21 @@ def test_a_run_keeps_its_best_epoch_at_the_deadline(registry):
     assert "endless, again" in trials(run(data(200), time=30))
 
 
+def test_a_run_that_is_slow_to_hand_in_its_result_is_not_lost(monkeypatch):
+    wait = Lanes.wait
+
+    def late(lanes, until):
+        if until is not None and until < 101:
+            CLOCK.now = until
+            return []
+        return wait(lanes, until)
+
+    monkeypatch.setattr(Lanes, "wait", late)
+    monkeypatch.setattr(deadline.Deadline, "_require_room", lambda *_: None)
+    found = run(data(), time=100)
+    assert sum(len(trial["runs"]) for trial in found.results["trials"]) == 2
+
+
 def test_with_no_time_there_is_still_a_model(registry):
     registry["portfolio"], CLOCK.update = {"network": NETWORK}, 2.0
     with pytest.warns(ZooWarning, match="over the 1 s allowed"):

@@ -29,6 +29,8 @@ log = logging.getLogger("zoo")
 NO_TIME = "No time was left."
 _MARGIN = 0.02
 """Of the whole time: for a stopped run to write its files, and again for the report."""
+_GRACE = 0.05
+"""Of the whole time: on a busy machine, a stopped run may need this much more to write."""
 _UNKNOWN_COST = 0.03
 """Of the whole time: a first candidate with quicker runs is completed before a new one begins."""
 _HOPELESS, _SLOW_RUN_SECONDS = 1.3, 5
@@ -210,7 +212,10 @@ class Campaign:
         return bool(self.lanes.free)
 
     def conclude(self) -> Mixture:
-        """Give up what is still running, and choose for the last time."""
+        """Give up what is still running after a grace, and choose for the last time."""
+        until = self.end + _GRACE * self.seconds
+        while self.lanes.busy and deadline.now() < until:
+            self._harvest(until)
         self.lanes.close()
         for trial in self.trials:
             if not trial.settled:
