@@ -115,7 +115,10 @@ class Measures(DeepFusion):
 def test_a_third_partys_diagnostics_appear_and_many_modalities_are_sampled():
     data = arrays(30, widths={f"m{number}": 2 for number in range(7)})
     model = zoo.compose(
-        "measures", data=data, catalog=catalog_with(("fusion", "measures", Measures))
+        "measures",
+        data=data,
+        overrides={"model.default_encoders.sequence": "identity"},
+        catalog=catalog_with(("fusion", "measures", Measures)),
     )
     results = zoo.explain(model, data).results
     assert (list(results["diagnostics"]), results["method"]) == (["norm"], "from 32 sampled orders")

@@ -196,6 +196,7 @@ def clips(tmp_path_factory):
 
 def test_a_clip_gets_one_prediction_alone_in_a_folder_and_in_its_table(cli, clips):
     plain = ["--set", f"data.extractors={json.dumps(PLAIN['data.extractors'])}"]
+    plain = [*plain, "--set", "model.default_encoders.sequence=cnn", "--set", "train.methods=[]"]
     run = cli("train", "hoidp", "--data", clips, *plain, "--epochs", 8, "-o", "run", "--json")
     assert json.loads(Path("run/metrics.json").read_text())["test"]["accuracy"] == 1, run.out
 

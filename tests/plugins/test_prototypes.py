@@ -74,7 +74,7 @@ def test_a_class_stands_wherever_a_name_does_and_files_hold_only_names():
     assert config.model.fusion == {"name": "squashed-sum", "hidden": 5}
     assert (config.model.encoders["text"]["name"], list(config.train.methods)) == (
         "gru",
-        ["shrink"],
+        ["shrink", "augment"],
     )
     assert "shrink.size" in run.history[0]["losses"]
     assert isinstance(zoo.load(run.folder).fusion, fusion)

@@ -341,7 +341,8 @@ def test_the_kit_connects_a_fusion_and_trains_its_named_losses():
 
 def test_every_check_has_a_broken_component_and_passes_a_sound_one():
     checks = [check for check, _ in parts.CHECKS] + list(readers.CHECKS)
-    assert {check.__name__ for check in checks} == {"fitting", *(name for name, _ in BROKEN)}
+    elsewhere = ("fitting", "conversing")  # in test_fitting and test_conversation_encoders
+    assert {check.__name__ for check in checks} == {*elsewhere, *(name for name, _ in BROKEN)}
     for sound in (Sound, SoundHead, SoundWords, SoundReader):
         for check in checks_for(sound):
             check()

@@ -33,7 +33,8 @@ def trainer_for(model, data, catalog=None, **settings):
 
 def test_fusing_clearly_beats_each_single_modality_on_demo():
     def mae(model, *modalities):
-        overrides = {"data.modalities": list(modalities)}
+        overrides = {"data.modalities": list(modalities), "model.default_encoders.sequence": "cnn"}
+        overrides["train.methods"] = []
         return zoo.train(model, epochs=10, overrides=overrides).metrics["test"]["mae"]
 
     names = ("text", "audio", "vision")
@@ -227,6 +228,7 @@ def test_resuming_ends_at_the_uninterrupted_result(settings, epoch):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_killed_process_resumes(cli, stop):
     arguments = ["train", "hoidp", "--epochs", "8", "--set", "data.samples=400"]
+    arguments += ["--set", "model.default_encoders.sequence=cnn"]
     with subprocess.Popen(
         [sys.executable, "-m", "zoo", *arguments], stderr=subprocess.PIPE, text=True
     ) as process:

@@ -30,7 +30,8 @@ def _runs(build: Build) -> Iterator[tuple[dict[str, Any], Dataset, Catalog]]:
     cls: Any = build.func
     catalog = rehearsal.catalog_with("method", cls)
     settings = rehearsal.SETTINGS | {"methods": {rehearsal.SUBJECT: build.keywords}}
-    config = {"model": {"fusion": rehearsal.JOIN}, "train": settings}
+    # With a pooling named, sequences get the lighter encoder that keeps their steps.
+    config = {"model": {"fusion": rehearsal.JOIN, "adapter": {"pool": "max"}}, "train": settings}
     for task in cls.tasks:
         yield config, rehearsal.example_data("sequence", task), catalog
 
