@@ -292,6 +292,12 @@ class HuggingFace(Encoder):
         return Stream(self.project(self.dropout(values)), lengths)
 
 
+def _cut(stream: Stream, most: int) -> Stream:
+    """[B, T, D] → [B, min(T, most), D]. Exporting would lose track of the length of a slice."""
+    steps = torch.arange(torch.sym_min(stream.values.shape[1], most), device=stream.values.device)
+    return Stream(stream.values.index_select(1, steps), stream.lengths.clamp(max=most))
+
+
 class _Inside:
     """All of the encoder that follows its word embeddings."""
 
@@ -311,14 +317,12 @@ class _Inside:
                 f"aligned to it. Add --set model.adapter.anchor={name}."
             )
         lengths = common_lengths(streams).clamp(max=encoder.max_tokens)
-        embedded = text.zero_padded()[:, : encoder.max_tokens]
+        streams = {n: _cut(stream, encoder.max_tokens) for n, stream in streams.items()}
+        embedded = streams[name].zero_padded()
         real = visible_steps(Stream(embedded, lengths))[:, 0]
 
         def run(rows: Tensor | slice, steps: int) -> Tensor:
-            piece = {
-                n: Stream(s.values[rows, :steps], s.lengths[rows].clamp(max=encoder.max_tokens))
-                for n, s in streams.items()
-            }
+            piece = {n: Stream(s.values[rows, :steps], s.lengths[rows]) for n, s in streams.items()}
             return self.seam.states(
                 embedded[rows, :steps], real[rows, :steps], lambda states: edit(states, piece)
             )
