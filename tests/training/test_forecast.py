@@ -1,18 +1,22 @@
 """A long run says early how long it will take. The clock here counts the rows that were run."""
 
 import logging
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import torch
 
 from helpers import arrays, saved
+from zoo.errors import ZooError
 from zoo.model.batching import Batcher
 from zoo.model.experiment import prepare
 from zoo.model.forecast import duration
 from zoo.plugins.catalog import default_catalog
+from zoo.studies import deadline
 from zoo.training.pace import with_forecast
 from zoo.training.run import make_trainer
+from zoo.training.turns import finish
 
 
 @pytest.fixture
@@ -45,6 +49,25 @@ def test_it_is_said_once_after_a_few_updates_and_is_right(clock, caplog, batch_s
     assert caplog.messages == [
         f"Training will take about {duration(clock['now'] - times[0])} more."
     ]
+
+
+def test_it_is_right_when_a_turn_holds_many_updates(clock, caplog):
+    trainer = trainer_for(arrays(), **{"train.batch_size": 4})
+    trainer.stepper.turn = 3
+    times = [clock["now"] for _ in with_forecast(trainer.run(), trainer) if caplog.messages]
+    assert caplog.messages == [
+        f"Training will take about {duration(clock['now'] - times[0])} more."
+    ]
+
+
+@pytest.mark.parametrize("turn", [1, 6])
+@pytest.mark.parametrize(("seconds", "fits"), [(70, True), (45, False)])
+def test_a_deadline_judges_the_pace_by_updates(clock, monkeypatch, turn, seconds, fits):
+    trainer = trainer_for(arrays(), **{"train.batch_size": 1, "train.epochs": 1})
+    trainer.stepper.turn, clock["now"] = turn, 0.0
+    monkeypatch.setattr(deadline, "now", lambda: clock["now"])
+    with nullcontext() if fits else pytest.raises(ZooError, match="would take about 43 s"):
+        assert not finish(deadline.Deadline(seconds).watch(trainer.run(), trainer))
 
 
 def test_the_command_prints_it(clock, cli):

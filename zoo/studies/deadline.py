@@ -32,13 +32,14 @@ class Deadline:
     patient: bool = False
 
     def watch(self, job: Job[object], trainer: Trainer) -> Job[bool]:
-        """Carry out a job that pauses after each of the trainer's updates. True if it was cut."""
-        first = 0.0
+        """Carry out a job that pauses after each of the trainer's turns. True if it was cut."""
+        started, untimed = 0.0, 0
         with closing(job):
-            for updates, _ in enumerate(job):
-                first = first if updates else now()
+            for turn, _ in enumerate(job):
+                if not turn:  # it also warms up
+                    started, untimed = now(), trainer.updates
                 if not trainer.history:
-                    self._require_room(trainer, updates, now() - first)
+                    self._require_room(trainer, trainer.updates - untimed, now() - started)
                 elif now() > self.at and not trainer.finished:
                     return True
                 yield

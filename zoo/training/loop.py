@@ -44,6 +44,9 @@ class Trainer:
     An epoch's randomness comes from the seed and its number alone, so a resumed run repeats it.
     """
 
+    updates = 0
+    """How many it has taken since it was made. One turn may hold many."""
+
     def __init__(
         self,
         model: Model,
@@ -91,6 +94,7 @@ class Trainer:
                     rate = self.optimiser.schedule(number, halvings)
                     self.stepper.update()
                     self.optimiser.average(number)
+                    self.updates += 1
             yield
         with self._working():
             record = {"epoch": epoch + 1, **self._losses(), "lr": rate, **self._validate()}

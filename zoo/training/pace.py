@@ -12,15 +12,20 @@ _VALIDATION_COST = 1 / 3
 
 
 def with_forecast(job: Job[None], trainer: Trainer) -> Job[None]:
-    """The trainer's `job`, which pauses after each update, and now also says when it will end."""
+    """The trainer's `job`, which now also says when it will end."""
     if isinstance(trainer, Fitter):
         return (yield from job)
-    settings, epochs_before = trainer.settings, len(trainer.history)
+    settings, epochs_before, updates_before = (
+        trainer.settings,
+        len(trainer.history),
+        trainer.updates,
+    )
     early = ", or less if it stops early" if 0 < settings.patience < settings.epochs else ""
     forecast = Forecast(f"Training will take about %s more{early}.")
     validation = _VALIDATION_COST * len(trainer.valid[0]) / len(trainer.rows)
     with closing(job):
-        for updates, _ in enumerate(job, 1):
+        for _ in job:
+            updates = trainer.updates - updates_before
             epochs = settings.epochs - epochs_before - updates / trainer.steps_per_epoch
             forecast.step(epochs + validation * (settings.epochs - len(trainer.history)))
             yield
