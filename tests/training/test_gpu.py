@@ -115,7 +115,7 @@ else:
     distributed.new_group = own
     stepper.DistributedStepper.begin_epoch = stepper.Stepper.begin_epoch
     backward = stepper.Stepper._backward
-    stepper.Stepper._backward = lambda *a: backward(*a[:4], 2 * a[4], a[5])
+    stepper.Stepper._backward = lambda *a: backward(*a[:4], a[4] / 2, a[5])
 zoo.train("config.json", output="together")
 """
 

@@ -127,6 +127,8 @@ def test_graphed_and_eager_training_agree(device, fusion, settings):
     assert graphed.stepper.graphs.steps["update"] > 3
     assert len(graphed.stepper.graphs.captured) >= 4
     assert not eager.stepper.graph_count
+    shapes = [key[1:3] for key in graphed.stepper.graphs.captured if key[0] == "backward"]
+    assert len(shapes) == len(set(shapes))  # whatever their shares of an update
     for ours, theirs in zip(graphed.history, eager.history, strict=True):
         assert ours["lr"] == theirs["lr"]
         assert ours["valid"]["mae"] == pytest.approx(theirs["valid"]["mae"], rel=5e-3)

@@ -63,7 +63,7 @@ class Stepper:
         samples = sum(share.whole for share in shares)
         for share in self._pieces(shares):
             shape = self._training_shape(share.rows)
-            self._backward(self.objective, shape, share.size, samples, share.uploaded)
+            self._backward(self.objective, shape, share.size, share.size / samples, share.uploaded)
 
     def update(self) -> None:
         for method in self.objective.each_method:
@@ -98,11 +98,12 @@ class Stepper:
         return (*shape[:-1], max(shape)) if self.objective.drop_rate else shape
 
     def _backward(
-        self, objective: nn.Module, shape: Shape, count: int, samples: float, rows: Tensor
+        self, objective: nn.Module, shape: Shape, count: int, weight: Tensor | float, rows: Tensor
     ) -> Tensor:
+        """`weight` is the share of these `count` rows in their update."""
         terms = objective(self.batcher.gather(rows, shape), rows)
         loss: Tensor = reduce(torch.add, terms.values())
-        (loss * (count / samples)).backward()
+        (loss * weight).backward()
         for name, term in terms.items() if len(terms) > 1 else ():
             place = self.term_names.setdefault(name, 1 + len(self.term_names))
             self.totals[place].add_(term.detach(), alpha=count / self.samples)
@@ -129,6 +130,7 @@ class GraphedStepper(Stepper):
     ) -> None:
         super().__init__(objective, optimiser, batcher, samples)
         self.bucketed = True
+        self.weight, self.weight_value = torch.ones((), device=batcher.device), 1.0
         self.graphs = Graphs(scope, partial(_mutable, self.totals, objective, optimiser))
 
     @property
@@ -142,7 +144,10 @@ class GraphedStepper(Stepper):
     def backward(self, shares: Sequence[Share]) -> None:
         samples = sum(share.whole for share in shares)
         for share in self._pieces(shares):
-            key = (self._training_shape(share.rows), share.size, samples)
+            if (weight := share.size / samples) != self.weight_value:
+                self.weight.fill_(weight)  # in a tensor, so that one graph serves for all
+                self.weight_value = weight
+            key = (self._training_shape(share.rows), share.size)
             self.graphs(("backward", *key), partial(self._add_gradients, *key), share.uploaded)
 
     def update(self) -> None:
@@ -165,9 +170,9 @@ class GraphedStepper(Stepper):
     def close(self) -> None:
         self.graphs.release()
 
-    def _add_gradients(self, shape: Shape, count: int, samples: float, rows: Tensor) -> Tensor:
+    def _add_gradients(self, shape: Shape, count: int, rows: Tensor) -> Tensor:
         with self.optimiser.adding_gradients():
-            return self._backward(self.objective, shape, count, samples, rows)
+            return self._backward(self.objective, shape, count, self.weight, rows)
 
 
 class DistributedStepper(Stepper):
@@ -207,7 +212,9 @@ class DistributedStepper(Stepper):
         for share in pieces:
             with nullcontext() if share is pieces[-1] else self.unsynced():
                 shape = self._training_shape(share.rows)
-                self._backward(self.parallel, shape, share.size, samples, share.uploaded)
+                self._backward(
+                    self.parallel, shape, share.size, share.size / samples, share.uploaded
+                )
 
     def losses(self) -> tuple[float, dict[str, float]]:
         self.world.add_up(self.totals)
