@@ -129,6 +129,9 @@ class Part(nn.Module, ABC):
     distributable: ClassVar[bool] = True
     """False for a part that goes wrong if each process sees only a share of every batch."""
 
+    mixed_precision: ClassVar[bool] = False
+    """True for an encoder or fusion whose `forward` may train under bfloat16 autocast."""
+
     def losses(self, step: Step) -> dict[str, Tensor]:
         """Named scalars, already weighted, to add to the head's loss. Each is in the history."""
         loss = self.auxiliary_loss()

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 from helpers import stream
 from zoo import nn as blocks
 from zoo.interfaces import Stream
+from zoo.nn.lstm import lstm_cell, lstm_steps
 
 lengths_lists = st.lists(st.integers(0, 9), min_size=1, max_size=5)
 
@@ -62,6 +63,30 @@ def test_bidirectional_layers_match_torch_on_each_unpadded_sample(cell):
     inputs = stream([5, 2, 1], 3, steps=7)
     for states, values, length in zip(ours(inputs), *inputs, strict=True):
         assert_close(states[:length], theirs(values[:length])[0])
+
+
+@given(st.integers(1, 3), st.integers(1, 6), st.integers(1, 4))
+def test_lstm_steps_and_their_gradients_match_one_cell_after_another(batch, steps, size):
+    shares = torch.randn(batch, steps, 4 * size, dtype=torch.float64, requires_grad=True)
+    weight = torch.randn(size, 4 * size, dtype=torch.float64, requires_grad=True)
+    zeros = weight.new_zeros(batch, size)
+    plain = blocks.scan(
+        lambda state, now: lstm_cell(now[0] + state[0] @ weight, state[1]),
+        (zeros, zeros),
+        (shares,),
+    )
+    quick, directions = lstm_steps(shares, weight), list(map(torch.randn_like, plain))
+    assert_close(quick, plain)
+    assert_close(*(torch.autograd.grad(y, (shares, weight), directions) for y in (quick, plain)))
+
+
+def test_an_lstm_on_wide_features_trains_as_torchs_own():
+    ours, inputs = blocks.Recurrent(nn.LSTM, 200, 3).double(), stream([4, 4], 200)
+    quick = ours(inputs)
+    plain = ours.forwards[0](inputs.values)[0]
+    assert_close(quick, plain)
+    weights, direction = list(ours.parameters()), torch.randn_like(plain)
+    assert_close(*(torch.autograd.grad(y, weights, direction) for y in (quick, plain)))
 
 
 def test_masked_batch_norm_matches_torch_on_the_real_steps():

@@ -17,6 +17,7 @@ Given = str | type | Choice
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Amount = Annotated[float, Field(ge=0)]
+Precision = Literal["auto", "float32", "bfloat16"]
 
 
 def _as_names(value: object) -> object:
@@ -270,6 +271,11 @@ class TrainConfig(Schema):
         default=True, description="add the registry's methods for sequences and for many classes"
     )
     log: Chosen = Field(default={}, description="loggers, in the same form")
+    precision: Precision = Field(
+        default="auto",
+        description="of training's matrix products; `auto` is bfloat16 for wide layers on a CPU "
+        "that is fast at it",
+    )
     graphs: bool = Field(default=True, description="on a GPU, replay the steps as CUDA graphs")
     device: str = Field(
         default="auto", description="`auto` takes CUDA if there is one, else the CPU"
@@ -298,6 +304,7 @@ FORMAT_1_SETTINGS = {
     "train.decision": "plain",
     "train.default_methods": False,
     "train.updates": 0,
+    "train.precision": "float32",
     "model.adapter.words": False,
     "model.share_backbones": False,
 }

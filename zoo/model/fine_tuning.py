@@ -76,7 +76,9 @@ def saved_layer(start: Model, fusion: str | None, with_source: bool) -> Layer:
     return {
         "model": {"default_encoders": encoders, "fusion": config.model.fusion, "adapter": adapter},
         "data": data,
-        "train": config.train.model_dump(exclude={"init", "freeze", "monitor", "device", "log"}),
+        "train": config.train.model_dump(
+            exclude={"init", "freeze", "monitor", "device", "precision", "log"}
+        ),
     }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,7 @@ from zoo.model.adapter import Adapter
 from zoo.model.context import Context, Windows
 from zoo.model.neighbours import Accompanied
 from zoo.model.normalisation import Normaliser
+from zoo.nn import in_bfloat16
 from zoo.nn.precision import without_denormals, without_tf32
 
 
@@ -45,6 +46,7 @@ class Network(nn.Module):
         self.worded = anchor if split_words and aligns and len(inputs) > 1 else None
         """The text whose steps end in two more values: their word's number, and the count."""
         self.frozen: list[str] = []
+        self.trains_in_bfloat16 = False
 
     def freeze(self, places: list[str]) -> None:
         """These of `named_parts` keep their weights and statistics in training."""
@@ -88,9 +90,15 @@ class Network(nn.Module):
         pairs = zip(self.inputs, self.normalisers, strict=True)
         return {name: normalise(streams[name]) for name, normalise in pairs}, words
 
+    def through(self, part: Part, inputs: Stream | Streams) -> Any:
+        """An encoder's or the fusion's output, which is float32 in any precision."""
+        if self.trains_in_bfloat16 and part.training and part.mixed_precision:
+            return in_bfloat16(self.device, part, inputs)
+        return part(inputs)
+
     def encoded(self, inputs: Streams) -> Streams:
         """The encoders' inputs [B, T_m, D_m] each → their outputs"""
-        return {name: encoder(inputs[name]) for name, encoder in self.encoder_of.items()}
+        return {name: self.through(own, inputs[name]) for name, own in self.encoder_of.items()}
 
     def stages(self, streams: Streams, aligned_steps: int | None = None) -> tuple[Streams, Streams]:
         """Raw values [B, T_m, D_m] each → the encoders' outputs, and the fusion's inputs"""
@@ -104,7 +112,7 @@ class Network(nn.Module):
 
     def fuse(self, streams: Streams, aligned_steps: int | None = None) -> Tensor:
         """Raw values [B, T_m, D_m] each → [B, the fusion's width]"""
-        fused: Tensor = self.fusion(self.encode(streams, aligned_steps))
+        fused: Tensor = self.through(self.fusion, self.encode(streams, aligned_steps))
         return fused
 
     def surroundings(

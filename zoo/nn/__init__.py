@@ -9,6 +9,7 @@ from zoo.nn.attention import (
     sinusoids,
     visible_steps,
 )
+from zoo.nn.bfloat16 import fast_at_bfloat16, in_bfloat16, keeps_float32
 from zoo.nn.dropout import Dropout
 from zoo.nn.layers import MaskedBatchNorm, TemporalConv, dense_stack, mlp, readout
 from zoo.nn.pooling import gather_steps, last_step, pool, vectors
@@ -19,7 +20,8 @@ from zoo.nn.products import (
     unit,
     with_one,
 )
-from zoo.nn.recurrence import LSTMBank, Recurrent, reverse, scan
+from zoo.nn.recurrence import LSTMBank, Recurrent, reverse
+from zoo.nn.scanning import scan
 
 __all__ = [
     "Attention",
@@ -36,7 +38,10 @@ __all__ = [
     "check_heads",
     "common_lengths",
     "dense_stack",
+    "fast_at_bfloat16",
     "gather_steps",
+    "in_bfloat16",
+    "keeps_float32",
     "last_step",
     "mlp",
     "outer_product",

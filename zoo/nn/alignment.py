@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from zoo.interfaces import Stream, Streams
+from zoo.nn.bfloat16 import keeps_float32
 from zoo.nn.pooling import gather_steps
 from zoo.options import Resampling
 
@@ -16,6 +17,7 @@ def common_lengths(streams: Streams) -> Tensor:
     return torch.stack([stream.lengths for stream in streams.values()]).amax(dim=0)
 
 
+@keeps_float32
 def resample(
     stream: Stream, lengths: Tensor, steps: int, how: Resampling = "mean", at: Tensor | None = None
 ) -> Stream:
@@ -43,6 +45,7 @@ def resample(
     return Stream(torch.where(count == 1, gather_steps(values, start), mean), new_lengths)
 
 
+@keeps_float32
 def shorten(stream: Stream, steps: int) -> Stream:
     """[B, T, D] → [B, min(T, steps), D]. A sample with more steps becomes the means of that many
     equal stretches, which share a step that they cut through. Any other stays as it is."""

@@ -6,10 +6,12 @@ from torch import Tensor, nn
 
 from zoo.errors import ZooError
 from zoo.interfaces import Stream
+from zoo.nn.bfloat16 import keeps_float32
 from zoo.nn.dropout import Dropout, dropout
 from zoo.nn.layers import mlp
 
 
+@keeps_float32
 def sinusoids(values: Tensor) -> Tensor:
     """The positional encoding [T, D] for values [B, T, D]: sines, then cosines."""
     _, steps, width = values.shape

@@ -4,38 +4,23 @@ Padding follows the real steps, so it never reaches their states: run over every
 the state at `length - 1`. Unlike packing, this keeps shapes static and the fast kernels in use.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from zoo.interfaces import Stream, Streams
+from zoo.nn.bfloat16 import keeps_float32
 from zoo.nn.dropout import Dropout
+from zoo.nn.lstm import lstm_cell, lstm_steps
 from zoo.nn.pooling import gather_steps
+from zoo.nn.scanning import State
 from zoo.options import InputRate
-
-State = tuple[Tensor, ...]
 
 # Up to this total size, fewer calls outweigh multiplying by a block-diagonal matrix's zeros.
 _JOINT_WIDTH = 192
-
-
-def scan(step: Callable[[State, State], State], state: State, inputs: State) -> State:
-    """Apply `step(state, inputs at t)` along inputs [B, T, ...] → every state, [B, T, ...]."""
-    if torch.compiler.is_exporting():  # one operator, so that the number of steps stays free
-        from torch._higher_order_ops.scan import scan as scan_operator
-
-        def combine(state: State, inputs_now: State) -> tuple[State, State]:
-            state = step(state, inputs_now)
-            return state, tuple(tensor.clone() for tensor in state)
-
-        start, steps = tuple(t.clone() for t in state), tuple(t.transpose(0, 1) for t in inputs)
-        return tuple(t.transpose(0, 1) for t in scan_operator(combine, start, steps)[1])
-    states = []
-    for inputs_now in zip(*(tensor.unbind(1) for tensor in inputs), strict=True):
-        state = step(state, inputs_now)
-        states.append(state)
-    return tuple(torch.stack(history, dim=1) for history in zip(*states, strict=True))
+_WIDE_INPUT = 128
 
 
 def reverse(stream: Stream) -> Tensor:
@@ -59,7 +44,14 @@ def _layer(cell: type[nn.LSTM] | type[nn.GRU], width: int, hidden: int) -> nn.Mo
     return layer
 
 
-def _states(layer: nn.Module, inputs: Tensor) -> Tensor:
+def _with_gates_in(layer: nn.Module, order: Sequence[int]) -> list[Tensor]:
+    """Its weights and biases, with the gates in another order."""
+    by_gate = (weight.chunk(len(order)) for weight in layer.parameters())
+    return [torch.cat([gates[k] for k in order]) for gates in by_gate]
+
+
+@keeps_float32
+def _whole_layer(layer: nn.Module, inputs: Tensor) -> Tensor:
     """[B, T, D] → [B, T, hidden]"""
     if not (torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()):
         states: Tensor = layer(inputs)[0]
@@ -67,9 +59,7 @@ def _states(layer: nn.Module, inputs: Tensor) -> Tensor:
     # ONNX's own operator, with its order of gates. torch's conversion fails for a free time axis.
     is_lstm, hidden = isinstance(layer, nn.LSTM), layer.get_parameter("weight_hh_l0").shape[1]
     order = (0, 3, 1, 2) if is_lstm else (1, 0, 2)
-    w, r, *biases = (
-        torch.cat([p.split(hidden)[k] for k in order])[None] for p in layer.parameters()
-    )
+    w, r, *biases = (weight[None] for weight in _with_gates_in(layer, order))
     by_step = torch.onnx.ops.symbolic(
         "LSTM" if is_lstm else "GRU",
         [inputs.transpose(0, 1), w, r, torch.cat(biases, dim=1)],
@@ -78,6 +68,18 @@ def _states(layer: nn.Module, inputs: Tensor) -> Tensor:
         shape=(inputs.shape[1], 1, inputs.shape[0], hidden),
     )
     return by_step[:, 0].transpose(0, 1)
+
+
+def _states(layer: nn.Module, inputs: Tensor) -> Tensor:
+    """[B, T, D] → [B, T, hidden]. On a CPU, torch's LSTM finds its inputs' gradient even if none is
+    needed, and under autocast it rounds its cells. So there the inputs are projected apart."""
+    wasteful = torch.is_grad_enabled() and not inputs.requires_grad
+    apart = torch.is_autocast_enabled("cpu") or (wasteful and inputs.shape[2] >= _WIDE_INPUT)
+    if not (apart and layer.training and inputs.is_cpu and isinstance(layer, nn.LSTM)):
+        return _whole_layer(layer, inputs)
+    weight, recurrent, *biases = _with_gates_in(layer, (0, 1, 3, 2))
+    shares = F.linear(inputs.transpose(0, 1).contiguous(), weight, torch.add(*biases))
+    return lstm_steps(shares.transpose(0, 1), recurrent.T)[0]
 
 
 class Recurrent(nn.Module):
@@ -153,26 +155,14 @@ class LSTMBank(nn.Module):
         pairs = zip(streams.values(), self.sizes, strict=True)
         return torch.cat([stream.present().expand(-1, size) for stream, size in pairs], dim=1)
 
-    @staticmethod
-    def cell(gates: Tensor, cells: Tensor) -> State:
-        """gates [B, 4·H], cells [B, H] → the new hidden and cell states."""
-        write, keep, show, candidate = gates.chunk(4, dim=1)
-        cells = torch.addcmul(keep.sigmoid() * cells, write.sigmoid(), candidate.tanh())
-        return show.sigmoid() * cells.tanh(), cells
-
-    def _run(self, gates: Tensor, weight: Tensor) -> State:
-        def step(state: State, inputs: State) -> State:
-            return self.cell(torch.addmm(inputs[0], state[0], weight), state[1])
-
-        zeros = gates.new_zeros(gates.shape[0], len(weight))
-        return scan(step, (zeros, zeros), (gates,))
+    cell = staticmethod(lstm_cell)
 
     def forward(self, streams: Streams) -> State:
         """[B, T, D_m] each → the hidden and cell states of every step, [B, T, H] each."""
         if self.out_width > _JOINT_WIDTH and self.recurrent[0].is_cpu:
-            apart = map(self._run, self._input_gates(streams), self.recurrent)
+            apart = map(lstm_steps, self._input_gates(streams), self.recurrent)
             states = tuple(torch.cat(own, dim=2) for own in zip(*apart, strict=True))
         else:
-            states = self._run(self.input_gates(streams), self.recurrent_weight())
+            states = lstm_steps(self.input_gates(streams), self.recurrent_weight())
         presence = self.presence(streams).unsqueeze(1)
         return tuple(state * presence for state in states)

@@ -58,7 +58,7 @@ class Objective(nn.Module):
         for method in self.each_method if model.training else ():
             inputs = method.augment(inputs)
         encoded = model.encoded(inputs)
-        return inputs, encoded, model.fusion(model.adapter(encoded, steps, words))
+        return inputs, encoded, model.through(model.fusion, model.adapter(encoded, steps, words))
 
     def _fuse_neighbours(self, streams: Streams, aligned_steps: int) -> Tensor:
         # A sample whose anchor is dropped may need more steps.

@@ -29,6 +29,7 @@ def provenance(experiment: Experiment, model: Model) -> dict[str, Any]:
         | {package: version(package) for package in ("fusion-zoo", "torch", "numpy")},
         "plugins": checkpoint.providers(model),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "precision": model.config.train.precision,
         "threads": torch.get_num_threads(),
         "seed": experiment.config.train.seed,
         "layout": experiment.dataset.layout,

@@ -32,6 +32,7 @@ from zoo.training.folder import RunFolder
 from zoo.training.loop import Record, Trainer
 from zoo.training.methods import build_methods
 from zoo.training.pace import with_forecast
+from zoo.training.precision import settle_precision
 from zoo.training.results import conclude, provenance
 from zoo.training.saving import Saver
 from zoo.training.state import State
@@ -57,6 +58,7 @@ def make_trainer(experiment: Experiment, world: World = ALONE) -> Trainer:
     if in_one_go := fitted_fusion(experiment.config, experiment.catalog):
         check_settings(experiment)
     model = build(experiment).to(world.device(experiment.config.train.device))
+    settle_precision(model, experiment.config.train.precision)
     train, valid = ((experiment.rows[s], experiment.labels(s)) for s in ("train", "valid"))
     batcher = make_batcher(model, experiment.dataset, precompute=True, turns=experiment.turns)
     batcher = model.with_turns(batcher, experiment.turns)
@@ -148,6 +150,8 @@ def _begin(
     """Where the run grows, and any state to go on from."""
     folder.check_free(resume, force)
     if resume and folder.latest.started:
+        if experiment.config.train.precision == "auto":  # as it was settled, on whichever machine
+            settle_precision(model, folder.latest.config().train.precision)
         run = folder.resumable(model.config, experiment.data_hash, model.catalog)
         return run, run.load_state()
     return folder.begin(model.config, provenance(experiment, model)), None
@@ -194,6 +198,8 @@ def execute(
     ):
         begun = _begin(experiment, model, folder, resume, force) if world.leads else None
         run, state = world.from_leader(begun)
+        if (precision := world.agree(model.config.train.precision)) != model.config.train.precision:
+            settle_precision(model, precision)
         if world.agree(run.finished):
             warn(f"{folder.path} is already finished.")
             _reopen(run, model, world)

@@ -11,6 +11,7 @@ class CNN(Encoder):
     """Layers of dropout, a convolution over time and ReLU. It is pooled by the maximum."""
 
     pooling = "max"
+    mixed_precision = True
 
     def __init__(
         self,

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from zoo.errors import ZooError, require_extra, warn
 from zoo.interfaces import Encoder, Stream, Streams, Utterance
-from zoo.nn import Dropout, common_lengths, visible_steps
+from zoo.nn import Dropout, common_lengths, fast_at_bfloat16, visible_steps
 from zoo.options import Rate, Width
 from zoo_plugins.encoders import hf_blocks, hf_context, hf_lora, hf_networks
 from zoo_plugins.encoders.handover import Edit, Inside
@@ -66,15 +66,6 @@ def _download(model: str) -> tuple[Any, dict[str, str]]:
         ) from error
     facts |= hf_networks.examine(model, network, loading["missing_keys"], facts["padding"])
     return network, assets | {"facts": json.dumps(facts)}
-
-
-def _has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    features: dict[str, Any] = (
-        getattr(torch.cpu, "get_capabilities", dict)() if device.type == "cpu" else {}
-    )
-    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 
 class HuggingFace(Encoder):
@@ -256,7 +247,7 @@ class HuggingFace(Encoder):
         tuning = self.training and not self.frozen
         # A network that sees padding may mix steps by a Fourier transform, which needs float32.
         halve = tuning and self.precision == "auto" and not self.sees_padding
-        halve = halve and _has_fast_bfloat16(real.device)
+        halve = halve and fast_at_bfloat16(real.device)
         self.network.train(tuning)
         with torch.autocast(real.device.type, torch.bfloat16, enabled=halve):
             if self.sees_padding:

@@ -12,6 +12,7 @@ class MisaLSTM(Encoder):
     """Two bidirectional LSTMs with a layer norm between them. It gives their four final states."""
 
     pools = True
+    mixed_precision = True
 
     def __init__(
         self,

@@ -12,6 +12,8 @@ class MLP(Encoder):
     the TFN and LMF papers.
     """
 
+    mixed_precision = True
+
     def __init__(
         self,
         width: int,

@@ -44,6 +44,7 @@ class LSTM(RecurrentEncoder):
     """A long short-term memory network."""
 
     cell = nn.LSTM
+    mixed_precision = True
 
 
 class GRU(RecurrentEncoder):

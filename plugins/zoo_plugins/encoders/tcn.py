@@ -36,6 +36,7 @@ class TCN(Encoder):
     """
 
     pools = True
+    mixed_precision = True
 
     def __init__(
         self,

@@ -10,6 +10,8 @@ from zoo.options import Layers, Rate, Width
 class Transformer(Encoder):
     """A linear embedding, sinusoidal positions, and pre-norm self-attention layers."""
 
+    mixed_precision = True
+
     def __init__(
         self,
         width: int,

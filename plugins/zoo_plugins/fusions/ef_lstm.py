@@ -16,6 +16,7 @@ class EarlyFusionLSTM(Fusion):
     """
 
     takes = "aligned"
+    mixed_precision = True
     min_modalities = 1
 
     def __init__(

@@ -50,6 +50,7 @@ class GraphMFN(Fusion):
     """
 
     takes = "aligned"
+    mixed_precision = True
 
     def __init__(
         self,

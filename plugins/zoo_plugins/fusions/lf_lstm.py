@@ -16,6 +16,7 @@ class LateFusionLSTM(Fusion):
     """
 
     takes = "sequences"
+    mixed_precision = True
     min_modalities = 1
 
     def __init__(

@@ -38,6 +38,7 @@ class MARN(Fusion):
     """
 
     takes = "aligned"
+    mixed_precision = True
 
     def __init__(
         self,

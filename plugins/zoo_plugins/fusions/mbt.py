@@ -45,6 +45,7 @@ class MBT(Fusion):
     """
 
     takes = "sequences"
+    mixed_precision = True
 
     def __init__(
         self,

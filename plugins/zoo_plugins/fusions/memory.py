@@ -44,4 +44,5 @@ class GatedMemory(nn.Module):
             return (torch.addcmul(retained, self.update(second).sigmoid(), proposal),)
 
         kept = self.dropout(torch.ones_like(shares))
-        return scan(step, (torch.zeros_like(proposals[:, 0]),), (proposals, shares, kept))[0]
+        empty = torch.zeros_like(proposals[:, 0], dtype=memory_weight.dtype)
+        return scan(step, (empty,), (proposals, shares, kept))[0]

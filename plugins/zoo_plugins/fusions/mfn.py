@@ -19,6 +19,7 @@ class MFN(Fusion):
     """
 
     takes = "aligned"
+    mixed_precision = True
 
     def __init__(
         self,

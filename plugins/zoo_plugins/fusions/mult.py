@@ -131,6 +131,7 @@ class MulT(Fusion):
     """
 
     takes = "sequences"
+    mixed_precision = True
 
     def __init__(
         self,

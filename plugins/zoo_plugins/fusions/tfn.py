@@ -15,6 +15,7 @@ class TFN(Fusion):
     y = ReLU(Lin(ReLU(Lin(dropout F))))
     """
 
+    mixed_precision = True
     if_too_large = (
         "Its tensor grows with the product of the encoders' widths. Use lmf or hoidp, which avoid "
         "the full tensor, or use fewer or narrower encoders."
