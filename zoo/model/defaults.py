@@ -30,7 +30,8 @@ def _fill_encoders(
         if key.partition("/")[0] not in standard:
             raise unknown("kind of input in model.default_encoders:", key, standard)
     takes_steps = catalog.load("fusion", model.fusion["name"]).takes != "vectors"
-    signals = only_signals(dataset.modalities.values(), rows)
+    for_signals = standard.get("signal") or model.default_encoders.get("signal")
+    signals = bool(for_signals) and only_signals(dataset.modalities.values(), rows)
     encoders = {}
     for name, modality in dataset.modalities.items():
         kind, choice = modality.kind, Choice()

@@ -11,8 +11,7 @@ from zoo.model.schedule import settled_training
 from zoo.plugins.catalog import Catalog
 from zoo.studies.results import Row
 from zoo.studies.study import Study
-from zoo.studies.verdict import simple_verdict
-from zoo.training.fitting import fitted_fusion, plain_head
+from zoo.training.fitting import plain_head
 
 
 def _leaves_the_sequence_to_the_fusion(first: Experiment, name: str) -> bool:
@@ -91,36 +90,3 @@ def simple_rows(study: Study, first: Row, models: Sequence[ModelSource]) -> list
         for name in simple_names(study.catalog)
         if name not in named
     ]
-
-
-def is_deterministic(row: Row) -> bool:
-    """Whether one fit stands for all of its seeds."""
-    first = row.experiments[0]
-    fusion = fitted_fusion(first.config, first.catalog)
-    return row.role != "constant" and bool(fusion and fusion.deterministic)
-
-
-def account_for_simple(results: dict[str, Any], rows: Sequence[Row]) -> None:
-    """Show a deterministic fit as the one run that it is, and give the simple baselines their
-    sentence in the verdict."""
-    metric, scores, simple = results["metric"], {}, []
-    for row, shown in zip(rows, results["rows"], strict=True):
-        if is_deterministic(row) and results["seeds"] > 1:
-            shown["runs"] = shown["runs"][: len(row.experiments)]
-            for spread in (*shown["test"].values(), *shown["valid"].values()):
-                spread.update(sd=None, seeds=spread["seeds"][:1])
-            results["notes"].append(f"{row.name} has no randomness, so it is fitted only once.")
-        if (mean := shown["test"].get(metric, {}).get("mean")) is not None:
-            scores[row.name] = results["tested"]["sign"] * mean
-        first = row.experiments[0]
-        if (
-            row.entry in simple_names(first.catalog)
-            and first.inputs == rows[0].experiments[0].inputs
-        ):
-            simple.append(row.name)
-            own_encoders = f"{row.name} has the encoder "
-            results["notes"] = [n for n in results["notes"] if not n.startswith(own_encoders)]
-    models = [row.name for row in rows if row.role == "model" and row.name not in simple]
-    findings = {shown["name"]: shown["finding"] for shown in results["rows"]}
-    if sentence := simple_verdict(findings, scores, simple, models):
-        results["verdict"] += f" {sentence}"

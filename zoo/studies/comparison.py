@@ -18,7 +18,6 @@ from zoo.model.composition import as_overrides
 from zoo.plugins.catalog import Catalog
 from zoo.reports.exhibits import Topic, files_of, stems
 from zoo.studies import ranking
-from zoo.studies.baselines import account_for_simple
 from zoo.studies.design import Design, Prepared
 from zoo.studies.folder import StudyFolder
 from zoo.studies.notices import each_warning_once
@@ -54,7 +53,6 @@ def _conclude(prepared: Prepared, extras: Extras, folder: Path, **facts: Any) ->
     require_writable(folder / paper_folder.NAME)
     study, rows = prepared.study, prepared.carry_out()
     results = summarise(rows, study.folder, prepared.scoring) | facts
-    account_for_simple(results, rows)
     topics = topics_of(results, rows, prepared.scoring, extras)
     _publish(folder, report_of(results, rows, study.catalog, topics), extras, study.inputs)
     return results

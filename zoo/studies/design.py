@@ -10,7 +10,7 @@ from typing import Any
 from zoo.config.layering import ModelSource, entry_name
 from zoo.errors import ZooError, listing
 from zoo.model.experiment import Experiment
-from zoo.studies.baselines import alone, is_deterministic, simple_rows
+from zoo.studies.baselines import alone, simple_rows
 from zoo.studies.results import Row
 from zoo.studies.scoring import Scoring
 from zoo.studies.search import Search, default_space, run_searches
@@ -135,7 +135,7 @@ class Prepared:
         self._tune()
         rows, seeds = self.rows + self.simple, self.design.seeds
         # Equal tasks share one folder, and so are carried out once.
-        offsets = [[0] * seeds if is_deterministic(row) else range(seeds) for row in rows]
+        offsets = [[0] * seeds if row.deterministic else range(seeds) for row in rows]
         plan = [
             [[self.study.task(e, seed) for e in row.experiments] for seed in own]
             for row, own in zip(rows, offsets, strict=True)

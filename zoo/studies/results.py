@@ -16,9 +16,10 @@ from zoo.model.experiment import Experiment
 from zoo.studies import statistics
 from zoo.studies.plans import Outcome, PlannedRun
 from zoo.studies.scoring import Scoring, constant
-from zoo.studies.verdict import Finding, finding_of, verdict
+from zoo.studies.verdict import Finding, finding_of, simple_verdict, verdict
 from zoo.tasks import Target
 from zoo.tasks.predictions import read_scores
+from zoo.training.fitting import fitted_fusion
 from zoo.training.folder import PREDICTIONS
 
 
@@ -35,6 +36,19 @@ class Row:
     runs: list[list[tuple[PlannedRun, Outcome]]] = field(default_factory=list)
     tuned: list[dict[str, Any]] = field(default_factory=list)
     entry: str | None = None
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether one fit stands for all of its seeds."""
+        first = self.experiments[0]
+        fusion = fitted_fusion(first.config, first.catalog)
+        return self.role != "constant" and bool(fusion and fusion.deterministic)
+
+    def is_simple_beside(self, other: "Row") -> bool:
+        """Whether it is one of the simple baselines, on the same inputs."""
+        first = self.experiments[0]
+        simple = self.entry in first.catalog.default("simple_baselines")
+        return simple and first.inputs == other.experiments[0].inputs
 
     @property
     def complete(self) -> list[list[tuple[PlannedRun, Outcome]]]:
@@ -77,7 +91,7 @@ def _by_seed(row: Row, split: str) -> list[metrics.Scores]:
     if row.role == "constant":
         folds = [e.target.score(e.labels(split), constant(e, split)) for e in row.experiments]
         return [_over_folds(row, split, folds)]
-    return [_over_folds(row, split, [o.metrics[split] for _, o in folds]) for folds in row.complete]
+    return [_over_folds(row, split, [o.metrics[split] for _, o in folds]) for folds in row.distinct]
 
 
 def _spread(by_seed: Sequence[metrics.Scores]) -> dict[str, dict[str, Any]]:
@@ -170,7 +184,7 @@ def _describe(row: Row, folder: Path, interval: list[float] | None) -> dict[str,
             "seconds": outcome.provenance.get("cost", {}).get("training_seconds"),
             "error": outcome.error or None,
         }
-        for folds in row.runs
+        for folds in (row.runs[:1] if row.deterministic else row.runs)
         for fold, (task, outcome) in enumerate(folds)
     ]
     return {
@@ -202,8 +216,12 @@ def _notes(rows: Sequence[Row], groups: int) -> list[str]:
         notes += [
             f"{row.name} has the encoder {choice['name']}, as {rows[0].name} encodes in its fusion."
             for name, choice in used.items()
-            if row.role == "baseline" and choice["name"] != first[name]["name"]
+            if row.role == "baseline"
+            and choice["name"] != first[name]["name"]
+            and not row.is_simple_beside(rows[0])
         ]
+        if row.deterministic and row.runs[1:]:
+            notes.append(f"{row.name} has no randomness, so it is fitted only once.")
     if any(o.shared_gpu for row in rows for folds in row.runs for _, o in folds):
         notes.append("Runs that shared a GPU are left out of the speeds.")
     if len(sources := {row.experiments[0].config.data.source for row in rows}) > 1:
@@ -271,6 +289,20 @@ def _verdict(rows: Sequence[dict[str, Any]], metric: str) -> tuple[str | None, s
     return winner, sentence + f" {metric} is undefined for {names}." * bool(aside and finished)
 
 
+def _simple_verdict(
+    rows: Sequence[Row], described: Sequence[dict[str, Any]], scoring: Scoring
+) -> str | None:
+    scores = {
+        shown["name"]: scoring.sign(scoring.metric) * mean
+        for shown in described
+        if (mean := shown["test"].get(scoring.metric, {}).get("mean")) is not None
+    }
+    simple = [row.name for row in rows if row.is_simple_beside(rows[0])]
+    models = [row.name for row in rows if row.role == "model" and row.name not in simple]
+    findings = {shown["name"]: shown["finding"] for shown in described}
+    return simple_verdict(findings, scores, simple, models)
+
+
 def summarise(rows: Sequence[Row], folder: Path, scoring: Scoring | None = None) -> dict[str, Any]:
     first = rows[0].experiments[0]
     scoring = scoring or Scoring.of(first)
@@ -280,7 +312,7 @@ def summarise(rows: Sequence[Row], folder: Path, scoring: Scoring | None = None)
         _describe(row, folder, _interval(own, scoring)) for row, own in zip(rows, sums, strict=True)
     ]
     validation = {
-        k: sign * np.array(seeds)
+        k: sign * np.array(seeds * (len(rows[k].complete) if rows[k].deterministic else 1))
         for k, row in enumerate(described)
         if row["role"] != "constant" and (seeds := row["valid"].get(metric, {}).get("seeds"))
     }
@@ -309,7 +341,7 @@ def summarise(rows: Sequence[Row], folder: Path, scoring: Scoring | None = None)
         "folds": first.config.data.cv_folds,
         "best_on_validation": None if best is None else rows[best].name,
         "winner": winner,
-        "verdict": sentence,
+        "verdict": " ".join(filter(None, [sentence, _simple_verdict(rows, described, scoring)])),
         "rows": described,
         "pairs": list(pairs.values()),
         "notes": _notes(rows, int(groups.max()) + 1),

@@ -82,14 +82,11 @@ class Features:
             self.kinds = {SPOKEN: "speech", **self.kinds}
         self.names = [name for name in data.modalities or self.kinds if name in self.kinds]
         self.ladders: dict[str, list[Choice]] = {}
-        self.required: set[str] = set()
-        """Those that no model reads until they are extracted."""
         for name in self.names:
             kind, source = self.kinds[name], whole.modalities.get(name)
             raw = kind == "speech" or (source is not None and not source.extraction)
             pinned = data.extractors.keys() & {kind, f"{kind}/{name}", name}
             if raw and kind in ("speech", *MEDIA_KINDS):
-                self.required.add(name)
                 self.ladders[name] = [{}, *([] if pinned else policy.extractors.get(kind, []))]
             elif raw and kind == "raw_text" and (pinned or policy.extractors.get(kind)):
                 own = [problem.text_extractor(name)] if pinned else policy.extractors[kind]
@@ -183,7 +180,7 @@ class Features:
             if own["outcome"] != "used"
         )
         if name not in self.chosen:
-            fate = "is left out" if name in self.required else "is only read raw"
+            fate = "is only read raw" if self.kinds[name] == "raw_text" else "is left out"
             warn(f"{name} {fate} ({failures}).")
         elif failures:
             warn(f"{name} gets the extractor {attempts[-1]['extractor']} ({failures}).")
