@@ -296,3 +296,14 @@ def test_a_chosen_text_extractor_leaves_the_words_to_the_candidates_that_read_th
     with pytest.warns(ZooWarning, match="text is only read raw .*no-such-folder"):
         found = run(source, overrides=missing)
     assert found.metrics["test"]["accuracy"] == 1
+
+
+def test_a_context_is_tried_only_where_the_data_states_an_order_of_turns(registry):
+    settings = NETWORK["settings"] | {"model.context": "gru", "train.epochs": 1}
+    in_context = NETWORK | {"settings": settings, "needs": ["conversation"]}
+    registry["portfolio"] = {"linear": LINEAR, "talk": in_context}
+    talks = data() | {"conversation": np.arange(80) // 4}
+    assert run(talks).results["skipped"] == {"talk": "It is for conversations."}
+    ordered = run(talks | {"order": np.arange(80) % 4}, output="ordered")
+    assert trials(ordered)["talk"]["runs"]
+    assert not ordered.results["skipped"]

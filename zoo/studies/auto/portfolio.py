@@ -23,7 +23,7 @@ class Candidate(Schema):
     stage: Literal["first", "later"] = "later"
     simple: bool = False
     text: Literal["frozen", "raw"] = "frozen"
-    needs: list[Literal["text", "several", "sequence"]] = Field(default=[])
+    needs: list[Literal["text", "several", "sequence", "conversation"]] = Field(default=[])
     whole: bool = False
     min_seconds: Annotated[float, Field(ge=0)] = 0
 

@@ -68,6 +68,12 @@ class Problem:
         return self.asked | {"data": data | {"extractors": others}}
 
     @property
+    def in_turns(self) -> bool:
+        """Whether the data states an order of turns. The file's own order may follow the labels."""
+        turns = self.dataset.turns
+        return turns.order is not None and int(turns.numbers.max()) + 1 < len(turns.numbers)
+
+    @property
     def fold_count(self) -> int:
         return int(self.folds.max()) + 1
 

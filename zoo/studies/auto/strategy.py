@@ -60,6 +60,7 @@ class Strategy:
             "text": "It is for raw text." * (not set(names) & set(self.features.texts)),
             "several": "It is for several modalities." * (len(names) < 2),
             "sequence": "It is for sequences." * (not kinds & {"sequence", "sound", "video"}),
+            "conversation": "It is for conversations." * (not self.campaign.problem.in_turns),
         }
         reasons = [lacking[need] for need in candidate.needs]
         reasons.append("No modality has features for it." * (not names))
