@@ -13,7 +13,7 @@ defaults:
     speech: transcript
   encoders:
     vector: {name: mlp, hidden: 32}
-    vector/table: {dropout: 0}  # no other column stands in for a table's dropped one
+    vector/table: {name: columns, hidden: 32, dropout: 0}  # no other column stands in for one
     sequence: tcn
     signal: {}  # a sequence, if none is of words or other separate items
     raw_text: hf
@@ -47,6 +47,7 @@ defaults:
     linear with words: {model: linear, stage: first, simple: true, text: raw, needs: [text]}
     forest: {model: forest, stage: first, simple: true}
     default network: {stage: first}
+    in context: {settings: {model.context: gru}, needs: [conversation]}
     fine-tuned text: {text: raw, needs: [text], whole: true, min_seconds: 200}
     small fine-tuned text:
       settings:
@@ -255,12 +256,12 @@ models:
         conditions: *hoidp-paper
 
   blend:
-    summary: The default; an expert for each modality and a joint one, weighted on validation
+    summary: The default; an expert for each modality, a linear and a joint one, weighted on validation
     config:
       model:
         fusion: blend
         default_encoders:
-          vector: {hidden: 128, layers: 1}
+          vector: {name: columns, hidden: 128, layers: 1}
     search:
       model.fusion.hidden: [64, 128, 256]
       model.fusion.dropout: [0.0, 0.1, 0.3]

@@ -55,8 +55,10 @@ def assemble(
         widths = {name: encoder.out_width for name, encoder in encoders.items()}
         fusion = part("fusion", "fusion", config.model.fusion, widths)
         new_head = partial(build_head, config, target=target, catalog=catalog)
+        kinds = {name: (spec.kind, spec.width) for name, spec in inputs.items()}
+        wiring = Wiring(encoders, target, new_head, inputs=kinds, has_context=bool(over_turns))
         with building("fusion", config.model.fusion["name"], catalog):
-            fusion.connect(Wiring(encoders, target, new_head, has_context=bool(over_turns)))
+            fusion.connect(wiring)
         context = None
         if over_turns:
             encoder = part("encoder", "context", over_turns, fusion.out_width)

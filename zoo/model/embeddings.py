@@ -91,17 +91,15 @@ def _of_network(
     batcher, vectors = model.batcher(dataset), dict[str, Array]()
 
     def run(batch: Array) -> Tensor:
-        streams, aligned_steps = batcher.take(batch)
-        in_context = model.surroundings(streams, model.fuse)
-        encoded, adapted = model.stages(streams, aligned_steps)
-        found = {FUSED: in_context(model.fusion(adapted))}
-        for name, values in model.adapter.pooled(encoded).items():
+        stages, _, features = model.trace(*batcher.take(batch))
+        found = {FUSED: features}
+        for name, values in model.adapter.pooled(stages.encoded).items():
             found[f"modality.{name}" if name in ("id", FUSED) else name] = values
         for name, values in found.items():
             if name not in vectors:
                 vectors[name] = np.empty((len(rows), values.shape[1]), np.float32)
             vectors[name][np.searchsorted(rows, batch)] = values.float().numpy(force=True)
-        outputs: Tensor = model.head(found[FUSED])
+        outputs: Tensor = model.head(features)
         return outputs
 
     return predictions_of(model.head, infer(model, batcher, rows, batch_size, run)), vectors

@@ -178,10 +178,7 @@ def prepare(
 
     def saved_layer(address: str, fusion: str | None) -> Layer:
         starts.append(fine_tuning.starting_model(address, catalog))
-        layer = fine_tuning.saved_layer(starts[0], fusion, with_source=data is None)
-        if "fusion" in layer["model"]:
-            layer["model"] |= starts[0].config.model.model_dump(include={"context", "turns"})
-        return layer
+        return fine_tuning.saved_layer(starts[0], fusion, with_source=data is None)
 
     layers = gather(
         model, overrides | {"data": merge(keys, overrides["data"])}, catalog, saved_layer

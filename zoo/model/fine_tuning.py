@@ -73,8 +73,9 @@ def saved_layer(start: Model, fusion: str | None, with_source: bool) -> Layer:
         }
         return {"model": {"default_encoders": learned}, "data": data}
     adapter = config.model.adapter.model_dump(exclude={"anchor"})
+    parts = config.model.model_dump(include={"fusion", "context", "turns"})
     return {
-        "model": {"default_encoders": encoders, "fusion": config.model.fusion, "adapter": adapter},
+        "model": {"default_encoders": encoders, "adapter": adapter, **parts},
         "data": data,
         "train": config.train.model_dump(
             exclude={"init", "freeze", "monitor", "device", "precision", "log"}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -15,8 +15,18 @@ from zoo.model.adapter import Adapter
 from zoo.model.context import Context, Windows
 from zoo.model.neighbours import Accompanied
 from zoo.model.normalisation import Normaliser
-from zoo.nn import in_bfloat16
+from zoo.nn import in_bfloat16, pool
 from zoo.nn.precision import without_denormals, without_tf32
+
+Variation = Callable[[Streams], Streams]
+
+
+class Stages(NamedTuple):
+    """A batch as the encoders get it, as they leave it, and as the fusion gets it."""
+
+    inputs: Streams
+    encoded: Streams
+    adapted: Streams
 
 
 class Network(nn.Module):
@@ -96,36 +106,42 @@ class Network(nn.Module):
             return in_bfloat16(self.device, part, inputs)
         return part(inputs)
 
-    def encoded(self, inputs: Streams) -> Streams:
-        """The encoders' inputs [B, T_m, D_m] each → their outputs"""
-        return {name: self.through(own, inputs[name]) for name, own in self.encoder_of.items()}
-
-    def stages(self, streams: Streams, aligned_steps: int | None = None) -> tuple[Streams, Streams]:
-        """Raw values [B, T_m, D_m] each → the encoders' outputs, and the fusion's inputs"""
+    def stages(
+        self, streams: Streams, aligned_steps: int | None = None, vary: Variation | None = None
+    ) -> Stages:
+        """From raw values [B, T_m, D_m] each. `vary` changes what the encoders get."""
         inputs, words = self.standardised(streams)
-        encoded = self.encoded(inputs)
-        return encoded, self.adapter(encoded, aligned_steps, words)
+        inputs = vary(inputs) if vary else inputs
+        encoded = {name: self.through(own, inputs[name]) for name, own in self.encoder_of.items()}
+        adapted = self.adapter(encoded, aligned_steps, words)
+        for name in self.fusion.reads_inputs:
+            both = adapted[name].values, pool(inputs[name], "mean")[:, None]
+            adapted[name] = Stream(torch.cat(both, dim=2), adapted[name].lengths)
+        return Stages(inputs, encoded, adapted)
 
     def encode(self, streams: Streams, aligned_steps: int | None = None) -> Streams:
         """Raw values [B, T_m, D_m] each → the fusion's inputs"""
-        return self.stages(streams, aligned_steps)[1]
+        return self.stages(streams, aligned_steps).adapted
 
-    def fuse(self, streams: Streams, aligned_steps: int | None = None) -> Tensor:
-        """Raw values [B, T_m, D_m] each → [B, the fusion's width]"""
-        fused: Tensor = self.through(self.fusion, self.encode(streams, aligned_steps))
-        return fused
-
-    def surroundings(
-        self, streams: Streams, fuse: Callable[[Streams, int], Tensor]
-    ) -> Callable[[Tensor], Tensor]:
-        """What turns a batch's fused vectors into the head's features. This fuses the batch's
-        neighbours, so call it first: a part may keep state from its latest pass."""
-        if (context := self.context) is None:
-            return lambda fused: fused
-        if not isinstance(streams, Accompanied):
-            return lambda fused: context(fused, Windows.alone(fused))
-        others, windows = [fuse(*batch) for batch in streams.neighbours], streams.neighbours.windows
-        return lambda fused: context(torch.cat([fused, *others]), windows)
+    def trace(
+        self,
+        streams: Streams,
+        aligned_steps: int | None = None,
+        stages: Callable[[Streams, int | None], Stages] | None = None,
+    ) -> tuple[Stages, Tensor, Tensor]:
+        """Raw values [B, T_m, D_m] each → their `stages`, the fused vectors [B, its width], and
+        the head's features, which are the same but for a context"""
+        stages, around = stages or self.stages, None
+        if self.context and isinstance(streams, Accompanied):
+            around = streams.neighbours
+        # The neighbours go first, since a part may keep state from its latest pass.
+        others = [self.through(self.fusion, stages(*batch).adapted) for batch in around or ()]
+        own = stages(streams, aligned_steps)
+        fused = self.through(self.fusion, own.adapted)
+        if self.context is None:
+            return own, fused, fused
+        windows = Windows.alone(fused) if around is None else around.windows
+        return own, fused, self.context(torch.cat([fused, *others]), windows)
 
     def forward(self, streams: Streams, aligned_steps: int | None = None) -> Tensor:
         """Raw values [B, T_m, D_m] each → the head's outputs [B, ...]
@@ -133,8 +149,7 @@ class Network(nn.Module):
         `aligned_steps` optionally bounds the aligned length, which saves work on long inputs.
         Unless a `TurnBatcher` made the streams, each sample is a conversation of its own.
         """
-        in_context = self.surroundings(streams, self.fuse)
-        outputs: Tensor = self.head(in_context(self.fuse(streams, aligned_steps)))
+        outputs: Tensor = self.head(self.trace(streams, aligned_steps)[-1])
         return outputs
 
     @contextmanager

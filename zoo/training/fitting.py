@@ -1,7 +1,7 @@
 """Fitting a fusion in one go, in place of the loop. It is given no test rows."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import torch
@@ -9,9 +9,8 @@ import torch
 from zoo.config import Choice, Config, TrainConfig
 from zoo.config.layering import as_choice, merge
 from zoo.errors import ZooError, listing, warn
-from zoo.interfaces import FittedFusion, Fitting, Head, Labels, Problem, Streams
+from zoo.interfaces import FittedFusion, Fitting, Head, Labels, Method, Problem, Streams
 from zoo.io.arrays import Array
-from zoo.model.batching import Batcher
 from zoo.model.budget import explain_out_of_memory
 from zoo.model.composed import Model
 from zoo.model.experiment import Experiment
@@ -20,9 +19,8 @@ from zoo.model.inference import INFERENCE_BATCH, fusion_inputs, infer, predictio
 from zoo.model.parts import fill_choice, seeded
 from zoo.model.weights import on_host
 from zoo.plugins.catalog import Catalog
-from zoo.training.loop import REFIT_SAMPLES, Labelled, Record, Trainer
+from zoo.training.loop import REFIT_SAMPLES, Record, Trainer
 from zoo.training.turns import Job
-from zoo.training.world import World
 
 
 def fitted_fusion(config: Config, catalog: Catalog) -> type[FittedFusion] | None:
@@ -83,13 +81,11 @@ class Fitter(Trainer):
     """A trainer whose one epoch is the whole fit, and which has no stepper or optimiser. Of
     several processes, the leader fits."""
 
-    def __init__(
-        self, model: Model, batcher: Batcher, train: Labelled, valid: Labelled, world: World
-    ) -> None:
-        self.model, self.batcher, self.world = model, batcher, world
-        self.settings = model.config.train.model_copy(update={"epochs": 1})
-        (self.rows, self.labels), self.valid = train, valid
-        self.inference_batch, self.busy_seconds, self.history = INFERENCE_BATCH, 0.0, []
+    in_steps = False
+
+    def _set_up(self, labels: Array, methods: Mapping[str, Method]) -> None:
+        model, self.labels, self.inference_batch = self.model, labels, INFERENCE_BATCH
+        self.settings = self.settings.model_copy(update={"epochs": 1})
         untrained = [
             name
             for name, encoder in model.encoder_of.items()
@@ -100,8 +96,6 @@ class Fitter(Trainer):
                 f"{model.config.model.fusion['name']} is fitted in one go, so the encoders of "
                 f"{listing(untrained)} stay untrained. Take trained ones with --init."
             )
-        # An unknown monitor is reported before any fitting.
-        self.rank(score_outputs(model.head, infer(model, batcher, valid[0][:2]), valid[1][:2]))
 
     def _in_batches(
         self, rows: Array, labels: Array
@@ -146,13 +140,3 @@ class Fitter(Trainer):
         self.history.append(record | {"seconds": self.busy_seconds})
         yield
         return self.history[-1]
-
-    @property
-    def finished(self) -> bool:
-        return bool(self.history)
-
-    def run(self, after_epoch: Callable[[Trainer], None] | None = None) -> Job[None]:
-        if not self.finished:
-            yield from self.epoch()
-            if after_epoch:
-                after_epoch(self)

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,9 @@ class Trainer:
     An epoch's randomness comes from the seed and its number alone, so a resumed run repeats it.
     """
 
+    in_steps = True
+    """False for a fit in one go, which has no stepper, no pace and no state to resume from."""
+
     updates = 0
     """How many it has taken since it was made. One turn may hold many."""
 
@@ -59,18 +63,25 @@ class Trainer:
         self.model, self.batcher, self.settings = model, batcher, model.config.train
         self.rows, self.valid, self.world = train[0], valid, world
         self.inference_batch = min(INFERENCE_BATCH, 4 * self.settings.batch_size)
-        batches = math.ceil(len(self.rows) / self.settings.batch_size)
-        self.steps_per_epoch = math.ceil(batches / self.settings.accumulate)
-        self.scope = RunScope(batcher.device)
-        self.objective = Objective(model, methods or {}, *train)
-        self.stepper = self._stepper()
-        self.optimiser = self.stepper.optimiser
+        self._set_up(train[1], methods or {})
         self.busy_seconds = 0.0
         """The time of its own turns, without that of the runs that it takes turns with."""
         self.history: list[Record] = []
         self.best_weights: dict[str, Tensor] = {}
         # An unknown monitor is reported before any training.
         self.rank(score_outputs(model.head, infer(model, batcher, valid[0][:2]), valid[1][:2]))
+
+    def _set_up(self, labels: Array, methods: Mapping[str, Method]) -> None:
+        batches = math.ceil(len(self.rows) / self.settings.batch_size)
+        self.steps_per_epoch = math.ceil(batches / self.settings.accumulate)
+        self.scope = RunScope(self.batcher.device)
+        self.objective = Objective(self.model, methods, self.rows, labels)
+        self.stepper = self._stepper()
+        self.optimiser = self.stepper.optimiser
+
+    def close(self) -> None:
+        if self.in_steps:
+            self.stepper.close()
 
     def run(self, after_epoch: Callable[["Trainer"], None] | None = None) -> Job[None]:
         """Train until it is finished, pausing after each turn of updates."""
@@ -80,7 +91,7 @@ class Trainer:
                 if after_epoch:
                     after_epoch(self)
         finally:
-            self.stepper.close()
+            self.close()
 
     def epoch(self) -> Job[Record]:
         started, epoch, size = self.busy_seconds, len(self.history), self.settings.accumulate
@@ -193,16 +204,23 @@ class Trainer:
             )
         return {"train_loss": loss} | ({"losses": terms} if terms else {})
 
-    def _calibrate(self) -> None:
-        model, (rows, labels), order = self.model, self.valid, []
-        known = np.flatnonzero(model.target.learnable(labels))
+    @cached_property
+    def _calibration_rows(self) -> Labelled:
+        rows, labels = self.valid
+        known = np.flatnonzero(self.model.target.learnable(labels))
         if len(known) > REFIT_SAMPLES:  # not the first ones, since a file may be sorted by label
             known = np.sort(np.random.default_rng(0).choice(known, REFIT_SAMPLES, replace=False))
-        rows, labels = rows[known], labels[known]
+        return rows[known], labels[known]
+
+    def _calibrate(self) -> dict[bytes, Streams]:
+        """Returns the fusion's inputs that it has asked for, by their batch's rows."""
+        model, (rows, labels) = self.model, self._calibration_rows
+        order, seen = list[Array](), dict[bytes, Streams]()
 
         def batches() -> Iterator[Streams]:
             for batch, streams in fusion_inputs(model, self.batcher, rows, self.inference_batch):
                 order.append(np.searchsorted(rows, batch))
+                seen[batch.tobytes()] = streams
                 yield streams
 
         def loss(fused: Tensor) -> Tensor:
@@ -211,16 +229,25 @@ class Trainer:
 
         with model.evaluating():
             model.fusion.calibrate(batches(), loss)
+        return seen
+
+    def _validation_outputs(self) -> Tensor:
+        model = self.model
+        encoded = {} if "fusion" in model.frozen or model.context else self._calibrate()
+
+        def run(rows: Array) -> Tensor:
+            streams = encoded.get(rows.tobytes())
+            return model.head(model.fusion(streams)) if streams else self.stepper.infer(rows)
+
+        return infer(model, self.batcher, self.valid[0], self.inference_batch, run)
 
     def _validate(self) -> Record:
         """Score the averaged weights, and keep them if they are the best so far."""
-        model, head, (rows, labels) = self.model, self.model.head, self.valid
+        model, head, labels = self.model, self.model.head, self.valid[1]
         self.world.share_buffers(model)
         model.eval()  # until the next epoch, since each switch visits every module
         with self.optimiser.averaged():
-            if "fusion" not in model.frozen and not model.context:
-                self._calibrate()
-            outputs = infer(model, self.batcher, rows, self.inference_batch, self.stepper.infer)
+            outputs = self._validation_outputs()
             if head.target.decision is not None:
                 predictions, monitor = predictions_of(head, outputs), self.settings.monitor
                 fitted = head.target.with_best_correction(labels, predictions, monitor)

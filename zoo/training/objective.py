@@ -11,6 +11,7 @@ from zoo.interfaces import Method, Part, Step, Stream, Streams
 from zoo.io.arrays import Array
 from zoo.model.batching import Batch
 from zoo.model.composed import Model
+from zoo.model.network import Stages
 
 
 def drop_modalities(streams: Streams, rate: float) -> dict[str, Stream]:
@@ -49,34 +50,30 @@ class Objective(nn.Module):
     def parts(self) -> list[Part]:
         return list(self.named_parts.values())
 
-    def _stages(self, streams: Streams, steps: int | None) -> tuple[Streams, Streams, Tensor]:
-        """Raw values → the encoders' inputs and outputs, and the fused vectors"""
-        model = self.model
-        if self.drop_rate and model.training:
-            streams = drop_modalities(streams, self.drop_rate)
-        inputs, words = model.standardised(streams)
-        for method in self.each_method if model.training else ():
+    def _augmented(self, inputs: Streams) -> Streams:
+        for method in self.each_method:
             inputs = method.augment(inputs)
-        encoded = model.encoded(inputs)
-        return inputs, encoded, model.through(model.fusion, model.adapter(encoded, steps, words))
+        return inputs
 
-    def _fuse_neighbours(self, streams: Streams, aligned_steps: int) -> Tensor:
-        # A sample whose anchor is dropped may need more steps.
-        return self._stages(streams, None if self.drop_rate else aligned_steps)[2]
+    def _stages(self, streams: Streams, aligned_steps: int | None) -> Stages:
+        """With the changes that training makes to a batch."""
+        if self.drop_rate:
+            # A sample whose anchor is dropped is aligned to its longest modality instead.
+            streams, aligned_steps = drop_modalities(streams, self.drop_rate), None
+        return self.model.stages(streams, aligned_steps, self._augmented)
 
     def step(self, batch: Batch, rows: Tensor) -> Step:
         """The forward pass over a batch of B samples, given their `rows` in the data [B]."""
         model, numbers = self.model, self.numbers.index_select(0, rows.to(self.numbers.device))
-        in_context = model.surroundings(batch.streams, self._fuse_neighbours)
-        inputs, encoded, fused = self._stages(*batch)
+        own, fused, features = model.trace(*batch, self._stages if model.training else None)
         return Step(
             labels=self.labels.index_select(0, numbers),
             rows=numbers,
             epoch=self.epoch,
-            inputs=inputs,
-            encoded=encoded,
+            inputs=own.inputs,
+            encoded=own.encoded,
             fused=fused,
-            outputs=model.head(in_context(fused)),
+            outputs=model.head(features),
             pool=model.adapter.pooled,
             head=model.context.before(model.head) if model.context else model.head,
         )

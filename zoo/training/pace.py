@@ -3,7 +3,6 @@
 from contextlib import closing
 
 from zoo.model.forecast import Forecast
-from zoo.training.fitting import Fitter
 from zoo.training.loop import Trainer
 from zoo.training.turns import Job
 
@@ -13,7 +12,7 @@ _VALIDATION_COST = 1 / 3
 
 def with_forecast(job: Job[None], trainer: Trainer) -> Job[None]:
     """The trainer's `job`, which now also says when it will end."""
-    if isinstance(trainer, Fitter):
+    if not trainer.in_steps:
         return (yield from job)
     settings, epochs_before, updates_before = (
         trainer.settings,

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from zoo.errors import warn
 from zoo.io.arrays import to_csv
 from zoo.io.files import write_json, write_text
 from zoo.model import checkpoint
@@ -17,9 +16,10 @@ from zoo.model.experiment import Experiment
 from zoo.model.inference import infer, predictions_of, score_outputs
 from zoo.tasks.predictions import Predictions
 from zoo.training import folder as files
-from zoo.training.fitting import Fitter
 from zoo.training.folder import RunFolder
 from zoo.training.loop import Trainer
+
+NO_TEST_SCORE = "The data has no labelled test rows, so there is no test score."
 
 
 def provenance(experiment: Experiment, model: Model) -> dict[str, Any]:
@@ -54,13 +54,11 @@ def conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> Non
         "training_rate": len(trainer.rows) / epoch_seconds,
         "training_seconds": sum(record["seconds"] for record in trainer.history),
         "processes": trainer.world.size,
-        "graphs": 0 if isinstance(trainer, Fitter) else trainer.stepper.graph_count,
+        "graphs": trainer.stepper.graph_count if trainer.in_steps else 0,
     }
     metrics = {"valid": trainer.best["valid"], "test": {}}
     if split == "test":
         metrics["test"] = score_outputs(model.head, outputs, labels)
-    else:
-        warn("The data has no labelled test rows, so there is no test score.")
     scores = target.decode(predictions_of(model.head, outputs))
     columns = Predictions(dataset.ids[rows], scores, target).columns()
     columns |= target.label_columns(dataset.labels_for(target, rows))

@@ -33,7 +33,7 @@ from zoo.training.loop import Record, Trainer
 from zoo.training.methods import build_methods
 from zoo.training.pace import with_forecast
 from zoo.training.precision import settle_precision
-from zoo.training.results import conclude, provenance
+from zoo.training.results import NO_TEST_SCORE, conclude, provenance
 from zoo.training.saving import Saver
 from zoo.training.state import State
 from zoo.training.tracking import Tracking
@@ -131,6 +131,8 @@ def train(
         folder.check_free(resume, force, data_paths(experiment.config.data.model_dump()) + start)
     with joined_world() as world:
         trainer = make_trainer(experiment, world)
+        if world.leads and not len(experiment.rows["test"]):
+            warn(NO_TEST_SCORE)
         if not folder:
             config = trainer.model.config
             chosen = RunFolder.automatic(config, resume, catalog) if world.leads else None
@@ -176,10 +178,10 @@ def execute(
 ) -> Job[Run]:
     """Carry a run through to its finished folder. Of several processes, only the leader writes."""
     world, model = trainer.world, trainer.model
-    tracking, in_steps = Tracking(model.config, model.catalog), not isinstance(trainer, Fitter)
+    tracking = Tracking(model.config, model.catalog)
 
     def save() -> None:
-        if world.leads and in_steps:  # a fit in one go is resumed by doing it again
+        if world.leads and trainer.in_steps:  # a fit in one go is resumed by doing it again
             run.save_state(trainer)
 
     saver = Saver(save, sparing=model.device.type == "cuda")
@@ -192,7 +194,7 @@ def execute(
                 on_epoch(trainer)
 
     with (
-        closing(trainer.stepper) if in_steps else nullcontext(),
+        closing(trainer),
         closing(tracking),
         folder.locked() if world.leads else nullcontext(),
     ):

@@ -62,7 +62,7 @@ class Stepper:
         """Add up the gradients of the batches of one update."""
         samples = sum(share.whole for share in shares)
         for share in self._pieces(shares):
-            shape = self._training_shape(share.rows)
+            shape = self.batcher.shape(share.rows, self.bucketed)
             self._backward(self.objective, shape, share.size, share.size / samples, share.uploaded)
 
     def update(self) -> None:
@@ -91,11 +91,6 @@ class Stepper:
             for rows, uploaded, size, whole in shares
             for piece in self.batcher.pieces(rows)
         ]
-
-    def _training_shape(self, rows: Array) -> Shape:
-        shape = self.batcher.shape(rows, self.bucketed)
-        # A sample whose anchor is dropped is aligned to its longest modality instead.
-        return (*shape[:-1], max(shape)) if self.objective.drop_rate else shape
 
     def _backward(
         self, objective: nn.Module, shape: Shape, count: int, weight: Tensor | float, rows: Tensor
@@ -147,7 +142,7 @@ class GraphedStepper(Stepper):
             if (weight := share.size / samples) != self.weight_value:
                 self.weight.fill_(weight)  # in a tensor, so that one graph serves for all
                 self.weight_value = weight
-            key = (self._training_shape(share.rows), share.size)
+            key = (self.batcher.shape(share.rows, self.bucketed), share.size)
             self.graphs(("backward", *key), partial(self._add_gradients, *key), share.uploaded)
 
     def update(self) -> None:
@@ -211,7 +206,7 @@ class DistributedStepper(Stepper):
         pieces = self._pieces(shares)
         for share in pieces:
             with nullcontext() if share is pieces[-1] else self.unsynced():
-                shape = self._training_shape(share.rows)
+                shape = self.batcher.shape(share.rows, self.bucketed)
                 self._backward(
                     self.parallel, shape, share.size, share.size / samples, share.uploaded
                 )

@@ -4,6 +4,7 @@ COMPONENTS: list[tuple[str, str, str]] = [
     ("identity", "identity:Identity", "The normalised features, unchanged"),
     ("coarse", "coarse:Coarse", "A signal as a few steps: means, changes and deviations"),
     ("mlp", "mlp:MLP", "Dense layers on each step, or on the pooled sequence"),
+    ("columns", "columns:Columns", "Dense layers on a table's columns, with ramps and selection"),
     ("lstm", "recurrent:LSTM", "LSTM, optionally bidirectional"),
     ("gru", "recurrent:GRU", "GRU, optionally bidirectional"),
     ("cnn", "cnn:CNN", "Convolutions over time"),

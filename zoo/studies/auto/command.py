@@ -1,7 +1,6 @@
 """`zoo.auto`: from data and a time to a folder with the best model."""
 
 import json
-import warnings
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ import numpy as np
 
 from zoo.config import Given
 from zoo.data.sources import DataSource
-from zoo.errors import ZooError, ZooWarning, warn
+from zoo.errors import ZooError, warn
 from zoo.io.arrays import Array, to_csv
 from zoo.io.files import PathLike, data_paths
 from zoo.metrics import Scores
@@ -39,9 +38,9 @@ from zoo.studies.study import Study
 from zoo.tasks import Target
 from zoo.tasks.predictions import Predictions
 from zoo.training.folder import METRICS, PREDICTIONS
+from zoo.training.results import NO_TEST_SCORE
 
 RESULTS, REPORT = "auto.json", "report.html"
-_NO_TEST_ROWS = "The data has no labelled test rows"
 _OVERRUN = 1.1
 
 
@@ -71,7 +70,7 @@ def _score(
     """The one use of the test rows: the scores, the predictions, and how many came before."""
     metrics = {"valid": problem.scores(mixture.predictions, mixture.known), "test": {}}
     if not len(rows := problem.test_rows):
-        warn(f"{_NO_TEST_ROWS}, so there is no test score.")
+        warn(NO_TEST_SCORE)
         rows, predictions = problem.rows[mixture.known], mixture.predictions[mixture.known]
         return metrics, _predictions_csv(problem, model.target, rows, predictions, "valid"), 0
     earlier, excerpt = keeper.note_test(), model.excerpt(keeper.inputs(model), rows)
@@ -120,10 +119,8 @@ def auto(
             keeper = Keeper(study, problem, features.extractors)
             campaign = Campaign(study, problem, keeper, lanes, started, time)
             strategy = Strategy(campaign, features, candidates, policy)
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", _NO_TEST_ROWS, ZooWarning)  # no trial has any
-                strategy.run()
-                mixture = campaign.conclude()
+            strategy.run()
+            mixture = campaign.conclude()
             model, found = keeper.save(mixture), report.findings(campaign, mixture)
             metrics, predictions, earlier = _score(problem, keeper, mixture, model)
             results = (
