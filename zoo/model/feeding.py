@@ -12,10 +12,8 @@ from zoo.errors import warn
 from zoo.interfaces import Encoder, Utterance
 from zoo.io.arrays import Array
 from zoo.model.batching import Batcher
-from zoo.model.forecast import Forecast
 from zoo.model.network import Network
-
-_PRECOMPUTED_BATCH = 32
+from zoo.model.precomputing import precomputed
 
 
 def _tokens(encoder: Encoder, modality: Modality, with_words: bool) -> Modality:
@@ -66,26 +64,6 @@ def tokenised(
     return inputs
 
 
-def _precomputed(network: Network, name: str, tokens: Modality) -> Modality:
-    batcher = Batcher({name: replace(tokens, values=tokens.values[:, :1])}, name, network.device)
-    if network.encoder_of[name].earlier_utterances:
-        own = tokens.values[:, 0] >= 0
-        counts = np.append(0, np.cumsum(own))
-        lengths = counts[tokens.starts + tokens.lengths] - counts[tokens.starts]
-        tokens = replace(tokens, values=tokens.values[own], lengths=lengths)
-    words, steps = tokens.values[:, 1:], np.empty((0, 0), np.float32)
-    forecast, left = Forecast(f"Encoding {name} will take about %s more."), batcher.needs[0].sum()
-    with network.evaluating():
-        for rows in batcher.by_length(np.arange(len(tokens)), _PRECOMPUTED_BATCH):
-            stream = network.encoder_of[name].precompute(batcher.take(rows).streams[name])
-            if not steps.shape[1]:
-                steps = np.empty((len(tokens.values), stream.values.shape[2]), np.float32)
-            steps[tokens.step_numbers(rows)] = stream.values[stream.mask()[:, :, 0]].cpu().numpy()
-            forecast.step(left := left - batcher.needs[0, rows].sum())
-    steps = np.hstack([steps, words.astype(np.float32)]) if words.shape[1] else steps
-    return Modality.from_steps(steps, tokens.lengths)
-
-
 def make_batcher(
     network: Network, dataset: Dataset, precompute: bool = False, turns: Turns | None = None
 ) -> Batcher:
@@ -94,5 +72,7 @@ def make_batcher(
     modalities = tokenised(network, dataset, turns)
     for name, encoder in network.encoder_of.items():
         if precompute and encoder.precomputes:
-            modalities[name] = _precomputed(network, name, modalities[name])
+            modalities[name] = precomputed(
+                network, name, modalities[name], dataset.modalities[name]
+            )
     return Batcher(modalities, network.adapter.anchor, network.device)

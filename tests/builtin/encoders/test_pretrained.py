@@ -65,8 +65,28 @@ def test_frozen_features_are_computed_once(data, folder, monkeypatch):
     monkeypatch.setattr(
         HuggingFace, "precompute", lambda e, s: seen.append(len(s.lengths)) or precompute(e, s)
     )
-    train(data, folder, frozen=True, epochs=3)
-    assert sum(seen) == 60
+    frozen = {"model.encoders.text": {"model": str(folder), "frozen": True}}
+    study = {"seeds": 2, "epochs": 2, "workers": 1, "baselines": False}
+    zoo.compare(["concat", "lmf"], data=data, overrides=frozen, **study)
+    assert sum(count for count in seen if count > 1) == 60  # each run checks one text
+
+
+def test_frozen_features_are_not_those_of_other_weights_or_tokens(data, folder):
+    dataset = zoo.load_data(data)
+    frozen = {"model.encoders.text": {"model": str(folder), "frozen": True}}
+    model = zoo.compose("concat", data=dataset, overrides=frozen)
+    encoder = model.encoder_of["text"]
+
+    def states():
+        return model.batcher(dataset, precompute=True).values["text"]
+
+    assert (first := states()) is states()
+    fine = encoder.tokenise(["fine"])[0][1]  # not in the longest text
+    encoder.network.get_input_embeddings().weight[fine, 0] += 1
+    assert not first.equal(states())
+    encoder.max_tokens = 4
+    with pytest.warns(ZooWarning, match="are cut"):
+        assert len(states()) < len(first)
 
 
 def test_fine_tuning_has_its_own_rate_and_defaults_which_the_user_overrides(data, folder):
