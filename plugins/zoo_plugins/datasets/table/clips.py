@@ -58,7 +58,7 @@ def _spellings(sample: str) -> tuple[str, ...]:
 def files_by_id(files: Sequence[Path], ids: Array) -> list[Path | None]:
     """Each id's file, found among `files`, so that an id is never used as a path. An id of several
     columns, such as 3 and 12, also finds `3_12` or `dia3_utt12`."""
-    if files and all(map(clip_files.is_prose, files[:3])):
+    if all(map(clip_files.is_prose, files[:3])):
         return [None] * len(ids)
     by_stem = {path.stem: path for path in files}
     wanted = {name for sample in ids for name in _spellings(sample) if name}

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 
 from zoo.data import name_key
@@ -57,7 +58,7 @@ def has_role(name: str, names: Collection[str]) -> bool:
 
 
 def _row(cells: list[str], delimiter: str, lines: range, names: Collection[str]) -> Layout:
-    filled = [cell.strip() for cell in cells if cell.strip()]
+    filled = list(filter(None, map(str.strip, cells)))
     sampled = filled[:_SAMPLED_CELLS] + filled[_SAMPLED_CELLS:][-20:]
     known = sum(has_role(cell, names) for cell in sampled)
     numbers = sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in filled[:_SAMPLED_CELLS])
@@ -101,8 +102,14 @@ def _header(rows: list[Layout]) -> Layout | None:
 
 def find_layout(text: str, names: Collection[str] = ()) -> Layout | None:
     """`names` are further column names that the header is known to have, as `name_key`s."""
-    ranked = []
-    for delimiter in _DELIMITERS:
+    return _layout(text, frozenset(names))
+
+
+@lru_cache(maxsize=1)
+def _layout(text: str, names: frozenset[str]) -> Layout | None:
+    """A file's head is looked at to recognise it, and again to read it."""
+    ranked, absent = [], [delimiter for delimiter in _DELIMITERS if delimiter not in text]
+    for delimiter in (own for own in _DELIMITERS if own not in absent[1:]):  # those cut alike
         rows = _rows(text, delimiter, names)
         if rows and (found := _header(rows)):
             below = [len(row.header) for row in rows if row.first_line > found.first_line]

@@ -3,19 +3,28 @@
 import codecs
 import io
 from collections import defaultdict
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from zoo.data import Array
 from zoo.errors import ZooError, listing
 from zoo_plugins.datasets.table import quotes
 from zoo_plugins.datasets.table.layout import NUMBER_LIKE, Layout, find_layout
 from zoo_plugins.datasets.table.sheet import MAX_COLUMNS, Dialect, Sheet, named
 
 SUFFIXES = (".csv", ".tsv")
-HEAD_BYTES = 2**22
+HEAD_BYTES, _GLANCE_BYTES = 2**22, 2**16
+_WIDE = 1000
+# In ASCII, what a cell may be padded with. Between quotes, so may a line break.
+_PADDING = ' \t\v\f\r\x1c\x1d\x1e\x1f"'
+
+
+def _mostly_text(head: bytes) -> str:
+    """Empty if it is not."""
+    text = head.decode("utf-8-sig", errors="replace")
+    return text if text.count("\ufffd") + text.count("\0") < len(text) / 5 else ""
 
 
 def recognises(head: bytes, suffix: str) -> bool:
@@ -23,9 +32,20 @@ def recognises(head: bytes, suffix: str) -> bool:
         return True
     if head.lstrip().startswith((b"{", b"[")):
         return False
-    text = head.decode("utf-8-sig", errors="replace")
-    layout = text.count("\ufffd") + text.count("\0") < len(text) / 5 and find_layout(text)
+    text = _mostly_text(head[:_GLANCE_BYTES]) and _mostly_text(head)
+    layout = text and find_layout(text)
     return bool(layout and (layout.known or (layout.filled > 1 and suffix in SUFFIXES)))
+
+
+def _rows_of(columns: list[Any], cells: list[str]) -> Array:
+    """The rows that hold just these cells. The first few columns rule out nearly all."""
+    from pyarrow import compute
+
+    rows = np.arange(len(columns[0]))
+    for column, cell in zip(columns, cells, strict=True):
+        if not len(rows := rows[np.asarray(compute.equal(column.take(rows), cell))]):
+            break
+    return rows
 
 
 def parse(body: str, layout: Layout, path: Path) -> tuple[list[Any], dict[str, list[str]]]:
@@ -44,10 +64,12 @@ def parse(body: str, layout: Layout, path: Path) -> tuple[list[Any], dict[str, l
         return "skip"
 
     keys = [str(number) for number in range(len(header))]
-    content = body.replace("\xa0", " ").encode() + b"\n"
+    content = body.replace("\xa0", " ").encode() + b"\n" * (not body.endswith("\n"))
+    # A block must hold any row. Each column is picked from all over it, which is slow in a big one.
+    block = 2**24 if len(header) > _WIDE else 2**26
     table = arrow_csv.read_csv(
         io.BytesIO(content),
-        arrow_csv.ReadOptions(column_names=keys, use_threads=False, block_size=2**26),
+        arrow_csv.ReadOptions(column_names=keys, use_threads=False, block_size=block),
         arrow_csv.ParseOptions(
             delimiter=delimiter, newlines_in_values=True, invalid_row_handler=irregular
         ),
@@ -60,18 +82,15 @@ def parse(body: str, layout: Layout, path: Path) -> tuple[list[Any], dict[str, l
             f"cell(s), but the header has {len(header)}. Remove it, complete it, or put quotes "
             f"round any cell that contains {delimiter!r}."
         )
-    columns = [compute.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
-    empty = pa.scalar("")
-    filled = np.asarray(reduce(compute.or_, (compute.not_equal(c, empty) for c in columns)))
-    repeats = np.flatnonzero(filled)
-    for column, name in zip(columns, header, strict=True):
-        if len(repeats):
-            repeats = repeats[
-                np.asarray(compute.equal(column.take(repeats), name.strip(" \t\ufeff")))
-            ]
+    columns = [column.combine_chunks() for column in table.columns]
+    if not body.isascii() or any(mark in body for mark in _PADDING):
+        columns = list(map(compute.utf8_trim_whitespace, columns))
+    count = len(columns[0])
+    blank = _rows_of(columns, [""] * len(header))
+    repeats = np.setdiff1d(_rows_of(columns, [name.strip(" \t\ufeff") for name in header]), blank)
     skipped["it repeats the header"] = [f"row {row + 1}" for row in repeats]
-    kept = np.setdiff1d(np.flatnonzero(filled), repeats)
-    return columns if len(kept) == len(filled) else [c.take(kept) for c in columns], skipped
+    kept = np.setdiff1d(np.arange(count), np.append(blank, repeats))
+    return columns if len(kept) == count else [c.take(kept) for c in columns], skipped
 
 
 def decoded(content: bytes, path: Path, dialect: Dialect) -> str:
