@@ -153,6 +153,13 @@ def test_training_data_is_read_again_only_for_rows_that_the_cache_lacks(every_ro
     assert SlowReader.reads - before == bool(every_row and dropped)
 
 
+def test_a_table_whose_target_is_named_is_read_from_the_cache(monkeypatch):
+    Path("t.csv").write_text("a,b\n" + "".join(f"{k % 7 / 3},{k % 5 / 2}\n" for k in range(30)))
+    first = zoo.load_data("t.csv", targets="b")
+    monkeypatch.delattr("zoo_plugins.datasets.table.reader.TableReader._survey")
+    assert zoo.load_data("t.csv", targets="b").label_sets == first.label_sets
+
+
 def test_the_cache_follows_the_code_of_the_reader_and_of_the_data_layer():
     Path("slow.json").write_text("[]")
     open_slowly()

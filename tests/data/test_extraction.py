@@ -15,8 +15,8 @@ import zoo
 from helpers import catalog_with, read_csv, said, write_table
 from zoo import ZooError
 from zoo.data import Dataset, Extractor, Features, Modality
-from zoo.data.cache import cache_folder
 from zoo.data.extraction import over_words
+from zoo.data.scratch import cache_folder
 
 PLAIN = {"data.extractors": {"video": "pixels", "image": "pixels", "sound": "log-mel"}}
 
@@ -212,6 +212,12 @@ def test_a_clip_gets_one_prediction_alone_in_a_folder_and_in_its_table(cli, clip
         assert alone == pytest.approx(in_folder[str(n)], abs=1e-6)
     assert cli("explain", "run", "--data", clips, "--json").json
     assert "pixels" in cli("export", "run", "-o", "model.onnx").out
+
+
+def test_a_video_is_used_by_a_model_of_only_its_sound(clips):
+    overrides = PLAIN | {"data.modalities": ["audio"]}
+    model = zoo.train("concat", data=clips, epochs=1, overrides=overrides).model
+    assert "Not used" not in said(model.predict, Path(clips).parent / "clips" / "0.mp4")
 
 
 def test_silent_videos_train_from_their_pictures():

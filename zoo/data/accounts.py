@@ -45,7 +45,9 @@ def _columns(dataset: Dataset, targets: Sequence[str], why: Mapping[str, str]) -
         if entry.fate == "input" and entry.kind != "row":
             chosen = dataset.modalities.get(entry.detail)
             reason = why.get(entry.detail, NOT_CHOSEN)
-            if entry.detail in whole.modalities and chosen is None:
+            # One file may serve several modalities, as a video does.
+            served = {entry.detail, *entry.detail.split(" and ")} & whole.modalities.keys()
+            if served and served.isdisjoint(dataset.modalities):
                 entry = replace(entry, fate="unused", detail=reason)
             elif chosen and chosen.columns and entry.kind == "column":
                 spare = set(whole.modalities.get(entry.detail, chosen).columns)

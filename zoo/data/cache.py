@@ -6,26 +6,23 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
 from zoo.data import store
 from zoo.data.dataset import Dataset
 from zoo.data.reader import Reader, Source, stamp
+from zoo.data.scratch import cache_folder as cache_folder
 from zoo.errors import ZooError, warn
 from zoo.io import container
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("ZOO_CACHE_DIR") or user_cache_path("fusion-zoo")).absolute()
+def entry_for(source: Source, labelled: bool = False) -> Path:
+    """A reading whose labels were named has its own, as one command may need both."""
+    name = sha256(os.fsencode(source.path)).hexdigest()[:32] + "-labelled" * labelled
+    return cache_folder() / f"{name}.safetensors"
 
 
-def entry_for(source: Source) -> Path:
-    return cache_folder() / f"{sha256(os.fsencode(source.path)).hexdigest()[:32]}.safetensors"
-
-
-def recall(source: Source) -> tuple[Dataset, dict[str, Any]] | None:
+def recall(source: Source, labelled: bool) -> tuple[Dataset, dict[str, Any]] | None:
     """The cached data set and the settings that it was read with, if its files are unchanged."""
-    entry = entry_for(source)
+    entry = entry_for(source, labelled)
     try:
         origin = container.read_facts(entry, store.KIND)["origin"]
         if all(stamp(Path(path)) == before for path, before in origin["stamps"].items()):
@@ -35,12 +32,14 @@ def recall(source: Source) -> tuple[Dataset, dict[str, Any]] | None:
     return None
 
 
-def remember(source: Source, reader: Reader, dataset: Dataset, /, **settings: Any) -> Dataset:
+def remember(
+    source: Source, reader: Reader, dataset: Dataset, labelled: bool, /, **settings: Any
+) -> Dataset:
     """Cache a data set, and return it as mapped from the cache."""
     for folder in (Path(inspect.getfile(type(reader))).parent, Path(__file__).parent):
         for module in folder.glob("*.py"):  # a changed reader may read differently
             source.watch(module)
-    entry = entry_for(source)
+    entry = entry_for(source, labelled)
     try:
         store.write_dataset(dataset, entry, {"stamps": source.stamps, **settings})
     except OSError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -29,13 +30,15 @@ def level_key(level: str) -> str:
 def learn_vocabulary(modality: Modality, rows: Array) -> dict[str, tuple[str, ...]]:
     """Of each column, its commonest values in `rows`. One that occurs once counts as unseen, so
     that the model learns what an unseen one means."""
-    values, vocabulary = modality.values[modality.step_numbers(rows)], {}
-    for column, levels in modality.levels.items():
-        codes = values[:, modality.columns.index(column)]
-        keys = np.array(list(map(level_key, levels)), dtype=object)[
-            codes[~np.isnan(codes)].astype(int)
-        ]
-        names, counts = np.unique(keys, return_counts=True)
+    places = [modality.columns.index(column) for column in modality.levels]
+    tallies, vocabulary = [np.zeros(len(levels)) for levels in modality.levels.values()], {}
+    for block in modality.blocks(rows):
+        for tally, codes in zip(tallies, block[:, places].T, strict=True):
+            np.add.at(tally, codes[~np.isnan(codes)].astype(int), 1)
+    for (column, levels), tally in zip(modality.levels.items(), tallies, strict=True):
+        keys = np.array(list(map(level_key, levels)), dtype=object)[tally > 0]
+        names, owners = np.unique(keys, return_inverse=True)
+        counts = np.bincount(owners, tally[tally > 0])
         common = np.argsort(-counts, kind="stable")[: min(MAX_LEVELS, max(1, (counts > 1).sum()))]
         vocabulary[column] = tuple(names[np.sort(common)])
     return vocabulary
@@ -53,35 +56,45 @@ def with_indicators(
     An unseen value sets no indicator."""
     pairs = zip(find_names(list(vocabulary), modality.columns), vocabulary, strict=True)
     places = {place: column for place, column in pairs if place is not None}
-    blocks, names, unseen = [], [], []
-    for number, column in enumerate(modality.columns):
-        cells = modality.values[:, number]
-        if number not in places:
-            if column not in modality.levels:
-                blocks.append(cells[:, None])
-                names.append(column)
-            continue
-        known, filled = vocabulary[places[number]], ~np.isnan(cells)
-        if column in modality.levels:
-            levels, codes = modality.levels[column], cells[filled].astype(int)
-        else:  # these codes were read as numbers
-            values, codes = np.unique(cells[filled], return_inverse=True)
-            levels = tuple(f"{value:.9g}" for value in values)
-        index = {level: k for k, level in enumerate(known)}
-        found = np.array([index.get(level_key(level), -1) for level in levels], dtype=int)
-        chosen = np.full(len(cells), len(known))
-        chosen[filled] = found[codes]
-        blocks.append((chosen[:, None] == np.arange(len(known) + 1)).astype(np.float32))
-        names += indicator_names(places[number], known)
-        unseen += [f"{column}={levels[k]}" for k in np.unique(codes) if found[k] < 0]
     if lacking := [column for column in vocabulary if column not in places.values()]:
         raise ZooError(
             f"The model reads {name} from the column(s) {listing(lacking)}, which this data lacks."
         )
-    values = np.hstack(blocks)
-    return replace(
-        modality, values=values, columns=tuple(names), levels={}, vocabulary=dict(vocabulary)
-    ), unseen
+    names: list[str] = []
+    starts, plain = {}, []
+    for number, column in enumerate(modality.columns):
+        starts[number] = len(names)
+        if number in places:
+            names += indicator_names(places[number], vocabulary[places[number]])
+        elif column not in modality.levels:
+            names.append(column)
+            plain.append(number)
+    unseen: dict[tuple[int, float], str] = {}
+
+    @cache
+    def indicator(number: int, code: float) -> int:
+        """Its place among the column's indicators, or -1."""
+        column, known = modality.columns[number], vocabulary[places[number]]
+        if np.isnan(code):
+            return len(known)
+        # Without levels, these codes were read as numbers.
+        level = modality.levels[column][int(code)] if column in modality.levels else f"{code:.9g}"
+        if (key := level_key(level)) in known:
+            return known.index(key)
+        unseen[number, code] = f"{column}={level}"
+        return -1
+
+    def expand(steps: Array) -> Array:
+        wide = np.zeros((len(steps), len(names)), np.float32)
+        wide[:, [starts[number] for number in plain]] = steps[:, plain]
+        for number in places:
+            codes, owners = np.unique(steps[:, number], return_inverse=True)
+            chosen = np.array([indicator(number, code) for code in codes.tolist()], int)[owners]
+            wide[chosen >= 0, starts[number] + chosen[chosen >= 0]] = 1
+        return wide
+
+    found = replace(modality.with_steps(expand, names), levels={}, vocabulary=dict(vocabulary))
+    return found, [unseen[key] for key in sorted(unseen)]
 
 
 def with_categories_of(dataset: Dataset, rows: Array, known: Mapping[str, Vocabulary]) -> Dataset:

@@ -1,25 +1,23 @@
 """From a data set's raw modalities to features: which extractor each gets, and its result."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from hashlib import sha256
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from zoo.config import Choice, DataConfig
 from zoo.config.layering import as_choice, merge
-from zoo.data.cache import cache_folder
 from zoo.data.dataset import Dataset
 from zoo.data.extracting import Item, Outcome, fill_cache, remote, run_here
 from zoo.data.extractor import Extractor, Features
 from zoo.data.feature_cache import FeatureCache
 from zoo.data.media import content_digest
 from zoo.data.modality import MEDIA_KINDS, Extraction, Modality
+from zoo.data.scratch import spooled
 from zoo.errors import ZooError, listing, unknown
 from zoo.io.arrays import Array
 from zoo.options import fill_options
@@ -29,7 +27,6 @@ SPOKEN = "text"
 """The modality that `data.transcribe` adds."""
 
 _RAW_KINDS = (*MEDIA_KINDS, "raw_text")
-_HELD_BYTES = 2**27
 
 # The experiments of a study share each result.
 _extracted: WeakKeyDictionary[Modality, dict[str, tuple[Modality, list[str]]]] = WeakKeyDictionary()
@@ -48,10 +45,9 @@ def over_words(features: Features, words: Features) -> Features:
 
 
 def _gathered(found: Iterable[Features | None], extraction: Extraction) -> Modality:
-    """Large features go through a scratch file, and are mapped from there."""
     lengths, texts, forms = [], [], set()
-    scratch = str(cache_folder()) if os.access(cache_folder(), os.W_OK) else None
-    with SpooledTemporaryFile(_HELD_BYTES, dir=scratch) as file:
+
+    def arrays() -> Iterator[Array]:
         for features in found:
             values = features.values if features else ""
             if isinstance(values, str):
@@ -60,22 +56,17 @@ def _gathered(found: Iterable[Features | None], extraction: Extraction) -> Modal
             else:
                 forms.add((values.ndim, values.shape[-1]))
                 lengths.append(len(np.atleast_2d(values)) if values.size else 0)
-                file.write(values.tobytes())
-        if not forms:
-            return replace(Modality.from_texts(texts), extraction=extraction)
-        axes, widths = map(set, zip(*forms, strict=True))
-        if len(widths) > 1 or not axes <= {1, 2}:
-            raise ZooError(
-                f"The extractor {extraction.choice['name']} gives features of several shapes."
-            )
-        size = file.tell()
-        file.seek(0)
-        flat = (
-            np.memmap(file, np.float32, "r")
-            if size > _HELD_BYTES
-            else np.frombuffer(file.read(), np.float32)
+                yield values
+
+    flat = spooled(arrays())
+    if not forms:
+        return replace(Modality.from_texts(texts), extraction=extraction)
+    axes, widths = map(set, zip(*forms, strict=True))
+    if len(widths) > 1 or not axes <= {1, 2}:
+        raise ZooError(
+            f"The extractor {extraction.choice['name']} gives features of several shapes."
         )
-    steps = np.asarray(flat).reshape(-1, widths.pop())
+    steps = flat.reshape(-1, widths.pop())
     # A still image among videos is one step.
     return Modality(
         "sequence" if 2 in axes else "vector", steps, np.array(lengths), extraction=extraction

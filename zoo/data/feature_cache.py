@@ -7,12 +7,12 @@ from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load, save
 
-from zoo.data.cache import cache_folder
 from zoo.data.extractor import Extractor, Features
 from zoo.data.modality import Extraction, as_float32
+from zoo.data.scratch import cache_folder
 from zoo.errors import warn
 
 
@@ -47,12 +47,14 @@ class FeatureCache:
         return self.folder / digest[:2] / digest[2:]
 
     def __contains__(self, digest: str) -> bool:
-        """A file that is damaged counts as missing."""
+        """A file that is damaged counts as missing. Its header tells, so it is not read."""
+        if digest in self._unwritten:
+            return True
         try:
-            self[digest]
-        except (OSError, SafetensorError, ValueError, KeyError):
+            with safe_open(self._path(digest), "numpy") as file:
+                return not (names := file.keys()) or "text" in names or "values" in names
+        except (OSError, SafetensorError):
             return False
-        return True
 
     def __getitem__(self, digest: str) -> Features | None:
         arrays = load(self._unwritten.get(digest) or self._path(digest).read_bytes())

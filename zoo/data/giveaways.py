@@ -27,13 +27,15 @@ def _follows(values: Array, label: Array) -> Array:
 
 
 def label_copies(values: Array, labels: Mapping[str, Array]) -> tuple[Array, Array]:
-    """For each column of [N, D]: whether it follows from a label, and whether it varies enough
-    for that to be no chance."""
+    """For each column of [N, D]: whether it follows from a label, and if so whether it varies
+    enough for that to be no chance."""
     rows = np.flatnonzero(has_label(labels) & np.isfinite(values).all(axis=1))
     if len(rows) < _FEWEST_ROWS:
         return np.zeros(values.shape[1], bool), np.ones(values.shape[1], bool)
     values = values[rows].astype(np.float64)
     follows = np.logical_or.reduce([_follows(values, label[rows]) for label in labels.values()])
+    if not follows.any():
+        return follows, np.ones(values.shape[1], bool)
     ordered = np.sort(values, axis=0)
     unusual = (ordered != ordered[len(ordered) // 2]).sum(axis=0)
     # One-hot columns of many classes are each rare, but together they vary.
@@ -51,9 +53,11 @@ def find_giveaways(
     for name, modality in dataset.modalities.items():
         if modality.numeric:
             own = rows[modality.lengths[rows] > 0]
-            ends = modality.starts[own], modality.starts[own] + modality.lengths[own] // 2
-            labels = dataset.labels(targets, own)
-            (first, _), (follows, varies) = (label_copies(modality.values[e], labels) for e in ends)
+            starts, labels = modality.starts[own], dataset.labels(targets, own)
+            follows, varies = label_copies(
+                modality.values[starts + modality.lengths[own] // 2], labels
+            )
+            first = label_copies(modality.values[starts], labels)[0] if follows.any() else follows
             if (follows & first).all() and varies.any():
                 whole.append(name)
             else:

@@ -1,6 +1,7 @@
 """From what the user gave as data to a `Dataset`, through whichever reader recognises it."""
 
 import json
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -37,10 +38,15 @@ def _asked(source: Source, schema: DataSchema | None) -> str:
     return json.dumps(schema and [asdict(schema), source.every_row])
 
 
+def _names_labels(config: DataConfig) -> bool:
+    roles = getattr(config, "columns", None)
+    return isinstance(roles, Mapping) and "label" in roles
+
+
 def _recall(
     source: Source, config: DataConfig, schema: DataSchema | None, catalog: Catalog
 ) -> tuple[Dataset, str] | None:
-    if not (found := cache.recall(source)):
+    if not (found := cache.recall(source, _names_labels(config))):
         return None
     dataset, origin = found
     name, own = origin["reader"], DataSchema.of(dataset)
@@ -113,7 +119,7 @@ def _read(
         return dataset
     settings = {"reader": name, "preferred": config.reader, "aligned": config.aligned}
     settings |= {"options": json.dumps(options), "schema": _asked(source, schema)}
-    return cache.remember(source, reader, dataset, **settings)
+    return cache.remember(source, reader, dataset, _names_labels(config), **settings)
 
 
 def open_data(
@@ -171,7 +177,7 @@ def _as_labels(config: DataConfig, dataset: Dataset, filled: DataConfig) -> Data
         for name in entry.names
     }
     roles = getattr(filled, "columns", None) or {}
-    if "label" in roles or not taken.intersection(map(name_key, config.targets or ())):
+    if _names_labels(filled) or not taken.intersection(map(name_key, config.targets or ())):
         return None
     return config.model_copy(update={"columns": {**roles, "label": config.targets}})
 

@@ -1,13 +1,15 @@
 """One modality of a data set: all samples' real steps, end to end."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, cast, get_args
 
 import numpy as np
 
+from zoo.data.scratch import spooled
 from zoo.errors import ZooError
 from zoo.io.arrays import Array, is_text
 
@@ -17,7 +19,10 @@ InputKind = Literal["vector", "sequence", "raw_text", "tokens"] | MediaKind
 MEDIA_KINDS = get_args(MediaKind)
 
 MAX_STEPS = 1_000_000
-_BLOCK_VALUES = 2**21
+_BLOCK_VALUES = 2**19
+_MOST_FACTS = 64
+
+T = TypeVar("T")
 
 
 def as_float32(values: Any) -> Array:
@@ -175,29 +180,77 @@ class Modality:
         shifts = np.repeat(self.starts[rows] - (np.cumsum(lengths) - lengths), lengths)
         return np.asarray(shifts + np.arange(len(shifts)))
 
+    def some_steps(self, rows: Array, count: int) -> Array:
+        """A fixed random sample of the steps of `rows`, or all of a few."""
+        ends = np.cumsum(self.lengths[rows])
+        total = int(ends[-1]) if len(rows) else 0
+        places = np.random.default_rng(0).choice(total, min(count, total), replace=False)
+        owners = np.searchsorted(ends, places, side="right")
+        shifts = self.starts[rows] + self.lengths[rows] - ends
+        return np.asarray(self.values[np.sort(places + shifts[owners])])
+
+    def _copied(self, rows: Array) -> "Modality":
+        lengths = self.lengths[rows]
+        if len(rows) and (np.diff(rows) == 1).all():
+            values = self.values[self.starts[rows[0]] :][: lengths.sum()].copy()
+        else:
+            values = self.values.take(self.step_numbers(rows), axis=0)
+        return replace(self, values=values, lengths=lengths)
+
     def take(self, rows: Array) -> "Modality":
-        values = self.values.take(self.step_numbers(rows), axis=0)
+        """What is mapped from a file, and so read-only, is not brought into memory."""
+        if self.values.flags.writeable or not self.numeric:
+            return self._copied(rows)
+        values = spooled(self.blocks(rows)).reshape(-1, self.width)
         return replace(self, values=values, lengths=self.lengths[rows])
 
     def parts(self, rows: Array) -> Iterator["Modality"]:
-        """The samples of `rows`, a few megabytes at a time."""
-        block = np.cumsum(self.lengths[rows]) * self.width // _BLOCK_VALUES
-        return map(self.take, np.split(rows, np.flatnonzero(np.diff(block)) + 1))
+        """The samples of `rows`, a few megabytes at a time. Work on a step takes several numbers,
+        however narrow it is."""
+        block = np.cumsum(self.lengths[rows]) * max(self.width, 4) // _BLOCK_VALUES
+        return map(self._copied, np.split(rows, np.flatnonzero(np.diff(block)) + 1))
 
     def blocks(self, rows: Array) -> Iterator[Array]:
         """The steps of those parts."""
         return (part.values for part in self.parts(rows))
 
+    def stretches(self, width: int = 0) -> Iterator[Array]:
+        """Views of all steps, and at least one: a few megabytes at a time, even at this `width`."""
+        size = 1 + _BLOCK_VALUES // max(width, self.width)
+        return (self.values[k : k + size] for k in range(0, max(1, len(self.values)), size))
+
+    def with_steps(self, change: Callable[[Array], Array], columns: Sequence[str]) -> "Modality":
+        """With each stretch of steps changed to hold these `columns`."""
+        values = spooled(map(change, self.stretches(len(columns)))).reshape(-1, len(columns))
+        return replace(self, values=values, columns=tuple(columns))
+
+    def remembered(self, find: Callable[[], T], name: str, *given: Array) -> T:
+        """A small fact that takes a pass over the values, and depends on nothing else but `given`.
+        The runs of a study ask for the same ones."""
+        key = (name, *(sha256(np.ascontiguousarray(array).data).digest() for array in given))
+        if key not in self._facts:
+            if len(self._facts) == _MOST_FACTS:
+                self._facts.clear()
+            self._facts[key] = find()
+        return cast(T, self._facts[key])
+
+    @cached_property
+    def _facts(self) -> dict[Hashable, Any]:
+        return {}
+
     @cached_property
     def zero_edges(self) -> bool:
         """Whether a sequence begins or ends with a step of zeros."""
+        if self.kind != "sequence":
+            return False
         rows = self.lengths > 0
-        edges = (self.starts[rows], self.starts[rows] + self.lengths[rows] - 1)
-        return self.kind == "sequence" and not all(self.values[e].any(axis=1).all() for e in edges)
+        edges = np.append(self.starts[rows], self.starts[rows] + self.lengths[rows] - 1)
+        pieces = np.array_split(edges, 1 + len(edges) * self.width // _BLOCK_VALUES)
+        return not all(self.values[piece].any(axis=1).all() for piece in pieces)
 
     @cached_property
     def non_finite(self) -> int:
         """How many values are NaN or infinite."""
-        blocks = self.blocks(np.arange(len(self))) if self.numeric else ()
+        blocks = self.stretches() if self.numeric else ()
         numbers = [name not in self.levels for name in self.columns] if self.levels else slice(None)
         return sum(int(np.count_nonzero(~np.isfinite(block[:, numbers]))) for block in blocks)

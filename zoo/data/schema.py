@@ -88,8 +88,8 @@ class Input:
                     f"The model reads {name} from the column(s) {listing(missing, 6)}, which this "
                     f"data lacks.{instead} Name the columns as in training."
                 )
-            values = np.ascontiguousarray(modality.values[:, np.array(places)])
-            modality = replace(modality, values=values, columns=self.columns)
+            order = np.array(places)
+            modality = modality.with_steps(lambda steps: steps[:, order], self.columns)
         one_step = self.numeric and modality.numeric and modality.lengths.max() == 1
         if modality.width != self.width or not (modality.kind == self.kind or one_step):
             raise ZooError(

@@ -11,10 +11,13 @@ _ROWS, _STEPS = 200, 2000
 LONG, WIDE = 32, 50
 
 
-def _is_smooth(samples: list[Array]) -> bool:
+def _is_smooth(samples: Iterable[Array]) -> bool:
     """Whether, in the median channel, a step correlates with the next by more than a half."""
-    changes = np.sum([np.square(np.diff(steps, axis=0)).sum(axis=0) for steps in samples], axis=0)
-    spreads = np.sum([steps.var(axis=0) * len(steps) for steps in samples], axis=0)
+    changes, spreads = np.zeros((2, 1))
+    for sample in samples:
+        steps = np.nan_to_num(sample, posinf=0, neginf=0).astype(float)
+        changes = changes + np.square(np.diff(steps, axis=0)).sum(axis=0)
+        spreads = spreads + steps.var(axis=0) * len(steps)
     varies = spreads > 0
     return bool(varies.any() and (changes < spreads)[varies].mean() >= 0.5)
 
@@ -27,9 +30,9 @@ def is_signal(modality: Modality, rows: Array) -> bool:
     if np.median(modality.lengths[rows]) > LONG and modality.width < WIDE:
         return True
     rows = rows[:: -(-len(rows) // _ROWS)]
-    spans = zip(modality.starts[rows], modality.lengths[rows].clip(max=_STEPS), strict=True)
-    samples = [modality.values[start : start + length].astype(float) for start, length in spans]
-    return _is_smooth([np.nan_to_num(steps, posinf=0, neginf=0) for steps in samples])
+    return modality.remembered(
+        lambda: _is_smooth(modality[row][:_STEPS] for row in rows), "smooth", rows
+    )
 
 
 def only_signals(modalities: Iterable[Modality], rows: Array) -> bool:

@@ -62,20 +62,18 @@ class Ruler:
 
     @classmethod
     def of(cls, modality: Modality, rows: Array) -> "Ruler":
-        numbers = modality.step_numbers(rows)
         if modality.kind == "raw_text":
-            counts = np.array(list(Counter(modality.values[numbers]).values()))
+            counts = np.array(list(Counter(modality.take(rows).values).values()))
             # People repeat a few short phrases. If most texts recur, they have been copied.
             bits = 0 if len(counts) < _FEWEST_DISTINCT else 8 if (counts > 1).mean() > 0.5 else 1
             return cls(np.zeros(1), np.ones(1), bits)
         if modality.kind in MEDIA_KINDS:
             # One picture for many rows, as of a product, says nothing of any one of them.
-            copied = len(set(modality.values[numbers])) >= _FEWEST_DISTINCT
+            copied = len(set(modality.take(rows).values)) >= _FEWEST_DISTINCT
             return cls(np.zeros(1), np.ones(1), _BITS_PER_FILE * copied)
-        if not modality.numeric or not len(numbers):
+        if not modality.numeric or not modality.lengths[rows].any():
             return cls(np.zeros(modality.width), np.ones(modality.width), _BITS_PER_TOKEN)
-        chosen = np.sort(np.random.default_rng(0).permutation(numbers)[:_SAMPLED_STEPS])
-        steps = np.nan_to_num(modality.values[chosen], posinf=0, neginf=0)
+        steps = np.nan_to_num(modality.some_steps(rows, _SAMPLED_STEPS), posinf=0, neginf=0)
         steps = np.stack(list({step.tobytes(): step for step in steps}.values()))
         low, centre, high = np.quantile(steps.astype(np.float64), [0.1, 0.5, 0.9], axis=0)
         scale = np.where(high > low, (high - low) / 2.5, np.ptp(steps.astype(np.float64), axis=0))

@@ -85,10 +85,11 @@ class Media(Reader):
                 for own in samples.values()
             ]
             modalities[name] = Modality.from_files(kind, paths)
-            given = (
-                own[kind].relative_to(home).as_posix() for own in samples.values() if kind in own
-            )
-            source.account("file", given, "input", name)
+        for own in samples.values():
+            for kind, path in own.items():
+                heard = [names["sound"]] if kind == "video" and "sound" not in own else []
+                served = " and ".join([names[kind], *heard])
+                source.account("file", [path.relative_to(home).as_posix()], "input", served)
         labels, splits = _labels_and_splits(list(samples))
         columns = {"label": np.array(labels, dtype=object)} if any(labels) else {}
         label_sets = [LabelSet(("label",), "classification")] if columns else []
