@@ -1,11 +1,9 @@
 """Graphed training against eager training: on CUDA, and on a CPU with a recorder in its place."""
 
 import gc
-import warnings
 import weakref
 from contextlib import nullcontext
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -343,15 +341,3 @@ def test_checking_a_graph_holds_one_copy_of_the_state(monkeypatch):
         results = [checked(("key",), step, torch.zeros(1)).item() for _ in range(5)]
     assert (results, checked.refusal) == ([10, 20, 30, 40, 50], None)
     assert len(state) < most[0] <= 2 * len(state) + 3
-
-
-def test_eager_steps_of_a_graphed_run_draw_no_warning_from_torch(monkeypatch):
-    optimiser = trainer_for("df", "cpu").optimiser.inner
-    for group in optimiser.param_groups:
-        group["capturable"] = True
-    stream = SimpleNamespace(is_capturing=lambda: False)
-    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
-    monkeypatch.setattr(torch.accelerator, "current_stream", lambda: stream)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        optimiser.step()
-    assert not caught

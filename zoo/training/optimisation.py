@@ -3,23 +3,16 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, optim
+from torch import Tensor
 
 from zoo.config import TrainConfig
 from zoo.errors import ZooError
 from zoo.training.bulk import grouped, swap
+from zoo.training.descent import Descent
 from zoo.training.objective import Objective
-
-_OPTIMISERS: dict[str, Any] = {
-    "adamw": partial(optim.AdamW, fused=True),
-    "adam": partial(optim.Adam, fused=True),
-    "rmsprop": optim.RMSprop,
-    "sgd": partial(optim.SGD, momentum=0.9),
-}
 
 
 def rate_factor(settings: TrainConfig, step: int, total: int, halvings: int = 0) -> float:
@@ -60,18 +53,13 @@ class Optimiser:
         groups: list[dict[str, Any]] = [
             {"params": p, "lr": rate, "peak": rate} for rate, p in by_rate.items()
         ]
-        extra = {"fused" if settings.optimizer == "sgd" else "capturable": True} if on_gpu else {}
         self.parameters = [parameter for group in by_rate.values() for parameter in group]
         if static:
             for group in groups:
                 group["lr"] = torch.tensor(group["peak"], device=device)
             for weight in self.parameters:
                 weight.grad = torch.zeros_like(weight)
-        self.inner = _OPTIMISERS[settings.optimizer](
-            groups, weight_decay=settings.weight_decay, **extra
-        )
-        # A graphed run takes some steps eagerly on purpose, which torch would warn of.
-        self.inner._warned_capturable_if_run_uncaptured = True
+        self.inner = Descent(settings.optimizer, groups, settings.weight_decay, on_gpu)
         self.averages = [p.detach().clone() for p in self.parameters] if settings.average else []
 
     def schedule(self, number: int, halvings: int) -> float:
@@ -103,7 +91,10 @@ class Optimiser:
         if self.settings.clip:
             torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.clip, foreach=True)
         self.inner.step()
-        self.inner.zero_grad(set_to_none=not self.static)
+        if self.static:
+            torch._foreach_zero_([p.grad for p in self.parameters if p.grad is not None])
+        for weight in () if self.static else self.parameters:
+            weight.grad = None
 
     @torch.no_grad()
     def average(self, number: int) -> None:
@@ -134,7 +125,8 @@ class Optimiser:
 
     def state(self) -> dict[str, Tensor]:
         state = {f"{number}/average": average for number, average in enumerate(self.averages)}
-        for number, moments in self.inner.state_dict()["state"].items():
+        for number, weight in enumerate(self.parameters):
+            moments = self.inner.state.get(weight, {})
             state |= {f"{number}/{key}": value for key, value in moments.items()}
         return state
 
@@ -146,4 +138,5 @@ class Optimiser:
                 self.averages[int(number)].copy_(value)
             else:
                 moments.setdefault(int(number), {})[key] = value
-        self.inner.load_state_dict(self.inner.state_dict() | {"state": moments})
+        for place, saved in moments.items():
+            self.inner.restore(self.parameters[place], saved)

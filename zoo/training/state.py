@@ -17,7 +17,6 @@ from zoo.training.fixed import fixed_checksum, fixed_weights
 from zoo.training.loop import Record, Trainer
 
 KIND = "training state"
-_MOMENTS = ({"step", "exp_avg", "exp_avg_sq"}, {"step", "square_avg"}, {"momentum_buffer"})
 
 
 class _Epoch(BaseModel, strict=True, allow_inf_nan=False):
@@ -62,11 +61,6 @@ def tensors_of(trainer: Trainer) -> dict[str, Tensor]:
 
 
 def _require_fit(trainer: Trainer) -> None:
-    """A fused optimiser trusts the shapes of its moments, and would write outside a short one."""
-    for weight, moments in trainer.optimiser.inner.state.items():
-        shapes = {key: () if key == "step" else weight.shape for key in moments}
-        if moments.keys() not in _MOMENTS or any(moments[k].shape != s for k, s in shapes.items()):
-            raise ValueError("the optimiser's state does not fit the model")
     best, own = trainer.best_weights, trainer.model.state_dict()
     if {k: v.shape for k, v in best.items()} != {k: v.shape for k, v in own.items()}:
         raise ValueError("the best weights do not fit the model")

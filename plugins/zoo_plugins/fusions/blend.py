@@ -1,9 +1,10 @@
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from zoo.interfaces import Fusion, Step, Streams, Wiring
 from zoo.nn import Dropout, pool, vectors
@@ -11,6 +12,8 @@ from zoo.options import Rate, Width
 
 _STEPS, _RATE, _PRIOR = 10, 0.1, 2.0
 _LEAST_RANK, _NARROW = 16, 8
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}
+_ADAM |= {"amsgrad": False, "maximize": False}
 
 
 class Blend(Fusion):
@@ -104,13 +107,13 @@ class Blend(Fusion):
         """A few steps from the last epoch's gates, since the experts have changed little."""
         experts = torch.cat([self._experts(streams) for streams in batches])
         gates = self.gates.clone().requires_grad_()
-        optimiser = torch.optim.Adam([gates])
+        # As a function, since torch's optimiser classes import its compiler.
+        state: Any = [torch.zeros_like(gates)], [torch.zeros_like(gates)], [], [torch.zeros(())]
         for number in range(_STEPS):
             with torch.enable_grad():
                 doubt = _PRIOR * (gates - 1 / len(gates)).square().sum() / len(experts)
                 total = loss(experts * (gates @ self.blocks)) + doubt
-                (gates.grad,) = torch.autograd.grad(total, gates)
-            optimiser.param_groups[0]["lr"] = _RATE * (1 - number / _STEPS)
-            optimiser.step()
+                (gradient,) = torch.autograd.grad(total, gates)
+            adam([gates], [gradient], *state, lr=_RATE * (1 - number / _STEPS), **_ADAM)
             gates.clamp_(min=0)
         self.gates.copy_(gates)
