@@ -7,14 +7,12 @@ On a GPU, one worker is compared with the default. An overhead is given only for
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
-import time
 
+from processes import run_zoo
 from settings import LIGHT
 
-COMMAND = "-m zoo compare hoidp lmf df gmu --data demo --no-baselines --json"
+COMMAND = "compare hoidp lmf df gmu --data demo --no-baselines --json"
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -26,16 +24,14 @@ if __name__ == "__main__":
     print("| workers | seconds |" + " training seconds a worker | overhead |" * on_cpu)
     for workers in args.workers or (1, 2 if on_cpu else 0):
         with tempfile.TemporaryDirectory() as folder:
-            started = time.perf_counter()
             flags = ["--device", args.device, "--seeds", args.seeds, "-o", folder]
             flags += ["--workers", str(workers)] if workers else []
             flags += [f"--set={key}={json.dumps(value)}" for key, value in LIGHT.items()]
-            command = [sys.executable, *COMMAND.split(), *flags]
-            done = subprocess.run(command, check=True, capture_output=True)
-            seconds = time.perf_counter() - started
+            done = run_zoo(*COMMAND.split(), *flags)
+        seconds = done.seconds
         line = f"| {workers or 'default'} | {seconds:.1f} |"
         if on_cpu and workers:
-            runs = [run for row in json.loads(done.stdout)["rows"] for run in row["runs"]]
+            runs = [run for row in json.loads(done.output)["rows"] for run in row["runs"]]
             training = sum(run["seconds"] for run in runs) / workers
             line += f" {training:.1f} | {seconds / training - 1:.1%} |"
         print(line, flush=True)

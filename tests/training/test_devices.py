@@ -21,7 +21,7 @@ from zoo.interfaces import Stream
 from zoo.model.experiment import prepare
 from zoo.nn.precision import without_tf32
 from zoo.plugins.catalog import default_catalog
-from zoo.studies import executors, jobs
+from zoo.studies import executors, jobs, processes
 from zoo.training import loop, turns, world
 from zoo.training.run import make_trainer
 from zoo.training.turns import RunScope, interleave
@@ -61,7 +61,7 @@ def gpus(monkeypatch):
         def kill(self):
             self.flush = lambda: None
 
-    monkeypatch.setattr(executors, "subprocess", SimpleNamespace(Popen=Process, PIPE=None))
+    monkeypatch.setattr(processes, "subprocess", SimpleNamespace(Popen=Process, PIPE=None))
     return started
 
 

@@ -7,6 +7,7 @@ import zoo
 from zoo.cli import flags
 from zoo.cli.output import Report, command, plain, table
 from zoo.cli.progress import study_progress
+from zoo.studies.processes import starting_early
 
 
 def _shown(own: Any, title: str = "") -> RenderableType:
@@ -74,7 +75,7 @@ def compare(
     as_json: flags.Json = False,
 ) -> Report:
     """Compare models over seeds, with baselines, intervals and paired tests."""
-    with study_progress() as progress:
+    with starting_early(workers, device, ray), study_progress() as progress:
         comparison = zoo.compare(
             models,
             data=[*data] if data else None,

@@ -7,6 +7,7 @@ import zoo
 from zoo.cli import flags
 from zoo.cli.output import Report, command, plain, table
 from zoo.cli.progress import study_progress
+from zoo.studies.processes import starting_early
 
 
 @command
@@ -38,7 +39,7 @@ def tune(
     as_json: flags.Json = False,
 ) -> Report:
     """Search a model's settings on the validation split, and write best.yaml."""
-    with study_progress() as progress:
+    with starting_early(workers, device, ray), study_progress() as progress:
         tuning = zoo.tune(
             model,
             data=data,

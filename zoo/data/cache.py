@@ -9,7 +9,7 @@ from typing import Any
 from zoo.data import store
 from zoo.data.dataset import Dataset
 from zoo.data.reader import Reader, Source, stamp
-from zoo.data.scratch import cache_folder as cache_folder
+from zoo.data.scratch import cache_folder
 from zoo.errors import ZooError, warn
 from zoo.io import container
 

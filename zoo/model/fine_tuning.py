@@ -9,10 +9,10 @@ import numpy as np
 
 from zoo.config import DataConfig, ModelConfig
 from zoo.config.layering import Layer
-from zoo.data.cache import cache_folder
 from zoo.data.dataset import SPLITS, Dataset
 from zoo.data.reader import stamp
 from zoo.data.schema import Input
+from zoo.data.scratch import cache_folder
 from zoo.data.seen import TEST, TRAIN, VALID, Seen
 from zoo.errors import ZooError, listing, unknown, warn
 from zoo.interfaces import Part

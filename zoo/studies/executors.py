@@ -3,30 +3,26 @@
 import os
 import pickle
 import subprocess
-import sys
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
 from itertools import compress
 from math import ceil
 from typing import Protocol
 
-import psutil
 import torch
 
 from zoo.data.dataset import Dataset
 from zoo.errors import warn
-from zoo.memory import total_memory
 from zoo.plugins.catalog import Catalog, default_catalog
 from zoo.studies.jobs import perform
 from zoo.studies.plans import PlannedRun
+from zoo.studies.processes import start, stop, usable_cores
 
 MAX_RUNS_PER_GPU = 32
 """torch has this many streams, and two runs must never share one."""
 RUNS_PER_PROCESS, PROCESSES_PER_GPU = 4, 4
 """Small runs share a GPU on streams, and several processes share the host's part of the work."""
-_WORKER_BYTES = 1.5e9
 
 Datasets = Mapping[str, Dataset]
 Answer = tuple[PlannedRun, str]
@@ -37,12 +33,6 @@ class Executor(Protocol):
     def run(self, tasks: Sequence[PlannedRun], datasets: Datasets) -> Iterator[Answer]: ...
 
     def close(self) -> None: ...
-
-
-def usable_cores() -> int:
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
-    return max(1, min(cores, int(total_memory() / _WORKER_BYTES)))
 
 
 class InProcess:
@@ -66,22 +56,13 @@ class _Worker:
 
     def __init__(self, gpu: str | None, width: int = 1) -> None:
         self.gpu, self.width = gpu, width
-        self.environment = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-        self.environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-        self.environment["CUDA_VISIBLE_DEVICES"] = gpu or "-1"
         self.warnings: list[str] = []
         self.process: subprocess.Popen[bytes] | None = None
         self.has: set[str] = set()
 
     def start(self) -> None:
         if self.process is None:
-            command = [sys.executable, "-P", "-m", "zoo.studies.worker", str(os.getpid())]
-            pipe = subprocess.PIPE
-            # In a session of its own, so that Ctrl-C reaches only the study, which then ends it.
-            self.process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, env=self.environment, start_new_session=True
-            )
-            self.has = set()
+            self.process, self.has = start(self.gpu), set()
 
     def carry_out(self, tasks: list[PlannedRun], datasets: Datasets) -> list[Answer]:
         process = self.process
@@ -112,9 +93,7 @@ class _Worker:
     def stop(self) -> None:
         if process := self.process:
             self.process = None
-            process.kill()
-            with suppress(OSError), process:
-                pass  # leaving the block closes the pipes and waits
+            stop(process)
 
 
 def _spread(count: int, places: int) -> list[int]:

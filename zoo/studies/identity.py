@@ -21,7 +21,9 @@ from zoo.training.methods import modality_label_columns
 def _imports(source: bytes, package: str | None) -> tuple[str, ...]:
     """Every name that a module's import statements may stand for. Components share most modules."""
     names: list[str] = []
-    for node in ast.walk(ast.parse(source)):
+    nodes: list[ast.AST] = [ast.parse(source)]
+    for node in nodes:
+        nodes += (own for own in ast.iter_child_nodes(node) if not isinstance(own, ast.expr))
         if isinstance(node, ast.Import):
             names += (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

@@ -109,6 +109,8 @@ class PlannedRun:
     def follow_the_data(self) -> None:
         """Tell a finished run where its data is now, since a move need not cost the run."""
         source, path = self.config.data.source, self.folder / files.CONFIG
+        if f"\n  {dump_yaml({'source': source})}".encode() in path.read_bytes():
+            return  # as it nearly always is, and parsing is slow
         if (config := read_yaml(path))["data"]["source"] != source:
             config["data"]["source"] = source
             with receipt.lock_of(self.folder):

@@ -20,10 +20,11 @@ from zoo.io.files import PathLike, data_paths
 from zoo.model.devices import choose_device, named_device
 from zoo.model.experiment import Experiment, prepare
 from zoo.plugins.catalog import Catalog, default_catalog
-from zoo.studies.executors import Answer, Executor, InProcess, LocalWorkers, usable_cores
+from zoo.studies.executors import Answer, Executor, InProcess, LocalWorkers
 from zoo.studies.folder import StudyFolder
 from zoo.studies.notices import each_warning_once
 from zoo.studies.plans import Outcome, PlannedRun, PruningRule
+from zoo.studies.processes import usable_cores
 from zoo.training.folder import RUNS, safe_name
 from zoo.training.tracking import Tracking
 

@@ -1,5 +1,6 @@
 """A local worker process. It reads tasks from its standard input, and ends with its study."""
 
+import gc
 import logging
 import os
 import pickle
@@ -30,6 +31,7 @@ def main() -> None:
     threading.Thread(target=_end_with, args=[int(sys.argv[1])], daemon=True).start()
     logging.getLogger("zoo").setLevel(logging.ERROR)
 
+    gc.disable()  # the imports make many objects, and no garbage
     from zoo.config import DataConfig
     from zoo.data.loading import open_data
     from zoo.memory import reuse_freed_memory
@@ -43,6 +45,8 @@ def main() -> None:
                 self[key] = open_data(source, None, default_catalog())[0]
             return super().__getitem__(key)
 
+    gc.freeze()
+    gc.enable()
     reuse_freed_memory()
     datasets = Datasets()
     with collected_warnings() as messages, suppress(EOFError, BrokenPipeError):

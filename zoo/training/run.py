@@ -184,7 +184,8 @@ def execute(
         if world.leads and trainer.in_steps:  # a fit in one go is resumed by doing it again
             run.save_state(trainer)
 
-    saver = Saver(save, sparing=model.device.type == "cuda")
+    on_gpu = model.device.type == "cuda"
+    saver = Saver(save, sparing=on_gpu or study is not None, promptly=not on_gpu)
 
     def after_epoch(trainer: Trainer) -> None:
         with saver.epoch_ends():

@@ -8,12 +8,12 @@ SECONDS_AT_RISK = 5
 
 
 class Saver:
-    """Writes after every epoch. But an epoch on a GPU can take less time than the writing, so a
-    `sparing` one lets `SECONDS_AT_RISK` pass between two writes."""
+    """Writes after every epoch. But the writing can be much of a short epoch's time, so a `sparing`
+    one lets `SECONDS_AT_RISK` pass between two writes, and before the first unless `promptly`."""
 
-    def __init__(self, write: Callable[[], None], sparing: bool) -> None:
+    def __init__(self, write: Callable[[], None], sparing: bool, promptly: bool = False) -> None:
         self.write, self.pause = write, SECONDS_AT_RISK * sparing
-        self.written = time.monotonic()
+        self.written = time.monotonic() - self.pause * promptly
 
     @contextmanager
     def epoch_ends(self) -> Iterator[None]:
