@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import pytest
 
 from zoo.training import saving
@@ -8,12 +6,9 @@ from zoo.training import saving
 @pytest.mark.parametrize(
     ("sparing", "expected"), [(False, [2, 4, 6, 8, 10, 12, 14]), (True, [6, 12, 14])]
 )
-def test_the_state_is_written_when_it_is_due_and_when_a_callback_stops_the_run(
-    sparing, expected, monkeypatch
-):
+def test_the_state_is_written_when_it_is_due_and_when_a_callback_stops_the_run(sparing, expected):
     clock, written = [0], []
-    monkeypatch.setattr(saving, "time", SimpleNamespace(monotonic=lambda: clock[0]))
-    saver = saving.Saver(lambda: written.append(clock[0]), sparing)
+    saver = saving.Saver(lambda: written.append(clock[0]), lambda: clock[0], sparing)
     for clock[0] in range(2, 14, 2):
         with saver.epoch_ends():
             pass

@@ -185,7 +185,7 @@ def execute(
             run.save_state(trainer)
 
     on_gpu = model.device.type == "cuda"
-    saver = Saver(save, sparing=on_gpu or study is not None, promptly=not on_gpu)
+    saver = Saver(save, lambda: trainer.busy_seconds, on_gpu or bool(study), promptly=not on_gpu)
 
     def after_epoch(trainer: Trainer) -> None:
         with saver.epoch_ends():

@@ -1,6 +1,5 @@
 """When a run writes the state that it can resume from."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -9,18 +8,25 @@ SECONDS_AT_RISK = 5
 
 class Saver:
     """Writes after every epoch. But the writing can be much of a short epoch's time, so a `sparing`
-    one lets `SECONDS_AT_RISK` pass between two writes, and before the first unless `promptly`."""
+    one lets `SECONDS_AT_RISK` pass between two writes, and before the first unless `promptly`.
+    `clock` gives the run's own seconds, so runs that take turns write as often as one alone."""
 
-    def __init__(self, write: Callable[[], None], sparing: bool, promptly: bool = False) -> None:
-        self.write, self.pause = write, SECONDS_AT_RISK * sparing
-        self.written = time.monotonic() - self.pause * promptly
+    def __init__(
+        self,
+        write: Callable[[], None],
+        clock: Callable[[], float],
+        sparing: bool,
+        promptly: bool = False,
+    ) -> None:
+        self.write, self.clock, self.pause = write, clock, SECONDS_AT_RISK * sparing
+        self.written = clock() - self.pause * promptly
 
     @contextmanager
     def epoch_ends(self) -> Iterator[None]:
         """Around whatever is told of an epoch. If that stops the run, the epoch is kept."""
-        if due := time.monotonic() - self.written >= self.pause:
+        if due := self.clock() - self.written >= self.pause:
             self.write()
-            self.written = time.monotonic()
+            self.written = self.clock()
         try:
             yield
         except BaseException:
