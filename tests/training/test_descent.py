@@ -39,4 +39,6 @@ def test_it_steps_exactly_as_torchs_class_does(rule):
 
 def test_training_does_not_import_torchs_compiler():
     train = "zoo.train(data={'source': 'demo', 'samples': 60}, epochs=1)"
-    python("-c", f"import sys, zoo; {train}; assert 'torch._dynamo' not in sys.modules")
+    check = "with zoo.training.graphs.CaptureCheck(torch.device('cpu')): torch.ones(1)"
+    lines = ["import sys, torch, zoo", train, check, "assert 'torch._dynamo' not in sys.modules"]
+    python("-c", "\n".join(lines))

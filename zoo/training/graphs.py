@@ -30,6 +30,11 @@ class CaptureCheck(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.device, self.obstacle = device, ""
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Or torch imports its compiler, which takes longer than a short run."""
+        return False
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         tensors = [value for value in (*args, result) if isinstance(value, Tensor)]
