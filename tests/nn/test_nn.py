@@ -1,5 +1,7 @@
 """The building blocks, each against a version that handles one unpadded sample."""
 
+from unittest.mock import patch
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -11,6 +13,7 @@ from torch.testing import assert_close
 from helpers import stream
 from zoo import nn as blocks
 from zoo.interfaces import Stream
+from zoo.nn.dropout import cheap_mask
 from zoo.nn.lstm import lstm_cell, lstm_steps
 
 lengths_lists = st.lists(st.integers(0, 9), min_size=1, max_size=5)
@@ -81,7 +84,7 @@ def test_lstm_steps_and_their_gradients_match_one_cell_after_another(batch, step
 
 
 def test_an_lstm_on_wide_features_trains_as_torchs_own():
-    ours, inputs = blocks.Recurrent(nn.LSTM, 200, 3).double(), stream([4, 4], 200)
+    ours, inputs = blocks.Recurrent(nn.LSTM, 300, 3).double(), stream([4] * 32, 300)
     quick = ours(inputs)
     plain = ours.forwards[0](inputs.values)[0]
     assert_close(quick, plain)
@@ -131,3 +134,49 @@ def test_attention_with_dropout_averages_to_attention_without():
         atol=0.03,
         rtol=0,
     )
+
+
+@given(lengths_lists, st.integers(1, 5), st.integers(1, 6), st.sampled_from([3, 32]))
+def test_convolution_and_its_gradients_match_torch(lengths, kernel, gap, width):
+    ours, inputs = blocks.TemporalConv(width, 2, kernel, dilation=gap), stream(lengths, width)
+    leaves = [inputs.values.requires_grad_(), *ours.double().parameters()]
+    margins = ((kernel - 1) // 2 * gap, kernel // 2 * gap)
+    quick, plain = ours(inputs), ours.conv(F.pad(inputs.zero_padded().mT, margins)).mT
+    assert_close(quick, plain)
+    direction = torch.randn_like(plain)
+    assert_close(*(torch.autograd.grad(y, leaves, direction) for y in (quick, plain)))
+
+
+@given(st.integers(1, 5), st.integers(2, 6), st.integers(1, 6), st.sampled_from([0, 0.25]))
+def test_attention_and_its_gradients_match_the_equation(batch, queries, steps, rate):
+    leaves = [stream([n] * batch, 6).values.requires_grad_() for n in (queries, steps, steps)]
+    visible = (torch.rand(batch, queries, steps) < 0.6) | (torch.arange(steps) == 0)
+    masks = [torch.ones(batch, 2, queries, steps)] * (not rate)
+
+    def noted(shape, rate):
+        mask, factor = cheap_mask(shape, rate)
+        masks.append(mask * factor)
+        return mask, factor
+
+    with patch.multiple("zoo.nn.attention", cheap_mask=noted, _CACHED_WEIGHTS=60):
+        quick = blocks.attend(*leaves, 2, visible, rate)
+    q, k, v = (x.unflatten(2, (2, 3)).transpose(1, 2) for x in leaves)
+    weights = (q @ k.mT / 3**0.5).masked_fill(~visible[:, None], -torch.inf).softmax(dim=3)
+    plain = (weights * torch.cat(masks) @ v).transpose(1, 2).flatten(2)
+    assert_close(quick, plain)
+    direction = torch.randn_like(plain)
+    assert_close(*(torch.autograd.grad(y, leaves, direction) for y in (quick, plain)))
+
+
+@given(st.integers(1, 4), st.integers(1, 5), st.integers(2, 4))
+def test_a_large_tensor_is_dropped_in_pieces_as_a_small_one_is_whole(batch, first, second):
+    network = blocks.TensorReadout([first, second, 3], 4, 0.25).double()
+    factors = [torch.randn(batch, n).double().requires_grad_() for n in (first, second, 3)]
+    masks, factor = cheap_mask((first, 3 * second, batch), 0.25)
+    with patch.multiple("zoo.nn.products", cheap_mask=lambda *_: (masks, factor), _CACHED_VALUES=5):
+        quick = network(factors)
+    dropped = blocks.outer_product(factors) * masks.flatten(0, 1).T * factor
+    plain = network.second((dropped @ network.weight.flatten(0, 1) + network.bias).relu()).relu()
+    assert_close(quick, plain)
+    leaves, direction = [*factors, *network.parameters()], torch.randn_like(plain)
+    assert_close(*(torch.autograd.grad(y, leaves, direction) for y in (quick, plain)))

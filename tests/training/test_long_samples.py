@@ -25,6 +25,14 @@ def test_pieces_cover_a_batch_in_order_and_keep_to_the_budget(lengths):
         assert len(own) == 1 or len(own) * own.max() <= max(2**15, min(4 * own.sum(), 2**18))
 
 
+def test_inference_on_a_cpu_cuts_a_batch_that_would_be_mostly_padding():
+    lengths = np.array([200] * 8 + [20] * 120)
+    steps = Modality.from_steps(np.zeros((lengths.sum(), 1), np.float32), lengths)
+    batcher, rows = Batcher({"a": steps}, "a", torch.device("cpu")), np.arange(128)
+    assert [len(batch) for batch in batcher.by_length(rows, 128)] == [120, 8]
+    assert len(batcher.pieces(rows)) == 1
+
+
 def test_a_long_sample_pads_no_other_and_the_update_stays_the_same(monkeypatch):
     rng, lengths = np.random.default_rng(0), [5000, *[10] * 38, 5000]
     data = {
@@ -43,7 +51,7 @@ def test_a_long_sample_pads_no_other_and_the_update_stays_the_same(monkeypatch):
         return trainer.model.state_dict(), max(sizes) // 2
 
     weights, largest = trained()
-    monkeypatch.setattr(batching, "_STEP_BUDGET", (10**9, 10**9))
+    monkeypatch.setattr(batching, "_USUAL_PADDING", (1, (10**9, 10**9)))
     whole_weights, whole = trained()
     assert (largest, whole) == (5000, 20 * 5000)
     assert_close(weights, whole_weights)

@@ -18,7 +18,9 @@ Shape = tuple[int, ...]
 """The padded length of each modality, and then of their alignment."""
 
 # A batch may be padded to this many times its real steps, but within these bounds.
-_MOST_PADDED, _STEP_BUDGET = 4, (2**15, 2**18)
+_USUAL_PADDING = 4.0, (2**15, 2**18)
+# A CPU pays for each padded step, and its inference is free to choose its batches.
+_LITTLE_PADDING = 1.4, (2**13, 2**18)
 
 # Runs that share a GPU share its copy of the data.
 _resident: WeakKeyDictionary[Modality, dict[torch.device, Tensor]] = WeakKeyDictionary()
@@ -107,25 +109,26 @@ class Batcher:
             joined = joined.pin_memory().to(self.home, non_blocking=True)
         return tuple(joined.split(list(map(len, batches))))
 
-    def pieces(self, rows: Array, start: int = 0) -> list[slice]:
+    def pieces(self, rows: Array, start: int = 0, tight: bool = False) -> list[slice]:
         """Stretches of a batch, each within the budget of padded steps. So a very long sample
         costs only itself. An ordinary batch is one piece."""
         costs, count = self.costs[rows], len(rows)
-        budget = np.clip(_MOST_PADDED * costs.sum(), *_STEP_BUDGET)
+        times, bounds = _LITTLE_PADDING if tight else _USUAL_PADDING
+        budget = np.clip(times * costs.sum(), *bounds)
         if count < 2 or count * costs.max() <= budget:
             return [slice(start, start + count)]
         cuts = np.arange(1, count)
         before, after = np.maximum.accumulate(costs), np.maximum.accumulate(costs[::-1])[::-1]
         padded = cuts * before[:-1] + (count - cuts) * after[1:]
         cut = int(cuts[np.lexsort((np.abs(2 * cuts - count), padded))[0]])
-        return self.pieces(rows[:cut], start) + self.pieces(rows[cut:], start + cut)
+        return self.pieces(rows[:cut], start, tight) + self.pieces(rows[cut:], start + cut, tight)
 
-    def in_pieces(self, batches: list[Array]) -> list[Array]:
-        return [rows[piece] for rows in batches for piece in self.pieces(rows)]
+    def in_pieces(self, batches: list[Array], tight: bool = False) -> list[Array]:
+        return [rows[piece] for rows in batches for piece in self.pieces(rows, tight=tight)]
 
     def by_length(self, rows: Array, size: int) -> list[Array]:
         """Cut rows into batches of similar length, each of one piece."""
-        return self.in_pieces(self._sorted(rows, size))
+        return self.in_pieces(self._sorted(rows, size), tight=self.device.type == "cpu")
 
     def shuffled(self, rows: Array, size: int, group: int, rng: np.random.Generator) -> list[Array]:
         """One epoch's batches, in random order. Each `group` of them is sorted by length."""

@@ -10,8 +10,9 @@ from zoo.nn.attention import (
     visible_steps,
 )
 from zoo.nn.bfloat16 import fast_at_bfloat16, in_bfloat16, keeps_float32
+from zoo.nn.convolution import TemporalConv
 from zoo.nn.dropout import Dropout
-from zoo.nn.layers import MaskedBatchNorm, TemporalConv, dense_stack, mlp, readout
+from zoo.nn.layers import MaskedBatchNorm, dense_stack, mlp, readout
 from zoo.nn.pooling import gather_steps, last_step, pool, vectors
 from zoo.nn.products import (
     FactorProduct,

@@ -1,14 +1,21 @@
 """Attention that ignores padded steps."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 from zoo.errors import ZooError
 from zoo.interfaces import Stream
 from zoo.nn.bfloat16 import keeps_float32
-from zoo.nn.dropout import Dropout, dropout
+from zoo.nn.dropout import Dropout, cheap_mask
 from zoo.nn.layers import mlp
+
+# torch's kernel for a CPU is slow on narrower heads. It alone never holds all the weights.
+_NARROW_HEAD, _SHORT = 16, 128
+_CACHED_WEIGHTS = 2**19
 
 
 @keeps_float32
@@ -25,20 +32,63 @@ def check_heads(width: int, heads: int) -> None:
         raise ZooError(f"The width {width} must be a multiple of the {heads} attention heads.")
 
 
+class _StepsLast(torch.autograd.Function):
+    """Attention for a CPU, on queries [B, heads, d, Q] and keys and values [B, heads, d, T].
+    With the steps last, no product has rows as short as a head. `hidden` is added to the scores."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, query: Tensor, key: Tensor, value: Tensor, hidden: Tensor, rate: float
+    ) -> Tensor:
+        kept = weights = (query.mT @ key).add_(hidden).softmax(dim=3)
+        ctx.factor = 1
+        if rate:
+            mask, ctx.factor = cheap_mask(weights.shape, rate)
+            kept = mask.to(weights.dtype).mul_(weights)
+        mixed = (value @ kept.mT).mul_(ctx.factor)
+        ctx.save_for_backward(query, key, value, weights, kept, mixed)
+        return mixed
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, to_mixed: Tensor) -> tuple[Tensor | None, ...]:
+        query, key, value, weights, kept, mixed = ctx.saved_tensors
+        to_mixed = to_mixed.contiguous()
+        shared, to_sum = (to_mixed * mixed).sum(dim=2).unsqueeze(3), to_mixed * ctx.factor
+        to_scores = (to_sum.mT @ value).mul_(kept).addcmul_(weights, shared, value=-1)
+        return key @ to_scores.mT, query @ to_scores, to_sum @ kept, None, None
+
+
+@keeps_float32
+def _attend_steps_last(
+    query: Tensor, key: Tensor, value: Tensor, heads: int, visible: Tensor, rate: float
+) -> Tensor:
+    """As `attend`, for as many samples at a time as fit a cache."""
+    inputs = [
+        x.mT.contiguous().unflatten(1, (heads, -1))
+        for x in (query * (query.shape[2] / heads) ** -0.5, key, value)
+    ]
+    hidden = (1 - 1 / visible.to(query.dtype)).expand(len(query), -1, -1).unsqueeze(1)  # 0 or −∞
+    size = max(1, _CACHED_WEIGHTS // (heads * query.shape[1] * key.shape[1]))
+    pieces = zip(*(x.split(size) for x in (*inputs, hidden)), strict=True)
+    mixed = [_StepsLast.apply(*piece, rate) for piece in pieces]  # type: ignore[no-untyped-call]
+    return torch.cat(mixed).flatten(1, 2).mT.contiguous()
+
+
 def attend(
     query: Tensor, key: Tensor, value: Tensor, heads: int, visible: Tensor, rate: float = 0.0
 ) -> Tensor:
     """query [B, Q, D], key and value [B, T, D], visible [B, Q or 1, T] → [B, Q, D]
 
-    Each query must see at least one step. `rate` is the dropout on the weights.
+    Each query must see at least one step. `rate` is the dropout on the weights, which torch's
+    kernel for a CPU lacks.
     """
+    if query.is_cpu and not torch.compiler.is_exporting():
+        narrow = query.shape[2] < _NARROW_HEAD * heads and query.shape[1] > 1
+        if rate or (narrow and key.shape[1] <= _SHORT):
+            return _attend_steps_last(query, key, value, heads, visible, rate)
     query, key, value = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value))
-    if rate and query.is_cpu:  # torch's kernel has no dropout there, and its fallback is slow
-        hidden = torch.where(visible.unsqueeze(1), 0.0, -torch.inf)
-        scores = (query * query.shape[3] ** -0.5 @ key.transpose(2, 3)).add_(hidden)
-        mixed = dropout(scores.softmax(dim=3), rate) @ value
-    else:
-        mixed = F.scaled_dot_product_attention(query, key, value, visible.unsqueeze(1), rate)
+    mixed = F.scaled_dot_product_attention(query, key, value, visible.unsqueeze(1), rate)
     return mixed.transpose(1, 2).flatten(2)
 
 

@@ -1,5 +1,8 @@
 """Dropout that draws its random numbers cheaply on a CPU."""
 
+from collections.abc import Sequence
+from math import prod
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -10,16 +13,21 @@ from zoo.options import InputRate
 _SMALL = 2048
 
 
-def dropout(values: Tensor, rate: float) -> Tensor:
-    """As in training. On a CPU, where drawing dominates, one 64-bit draw decides eight values,
-    so the rate is rounded to a multiple of 1/256."""
-    count = values.numel()
-    if not values.is_cpu or count < _SMALL:
-        return F.dropout(values, rate)
-    dropped = min(max(1, round(rate * 256)), 255)
+def cheap_mask(shape: Sequence[int], rate: float) -> tuple[Tensor, float]:
+    """Bytes of one and zero, and the factor that restores the mean. One 64-bit draw decides
+    eight values, so the rate is rounded to a multiple of 1/256."""
+    count, dropped = prod(shape), min(max(1, round(rate * 256)), 255)
     bits = torch.empty((count + 7) // 8, dtype=torch.int64).random_(-(2**63), None)
-    mask = bits.view(torch.int8)[:count].view(values.shape).ge_(dropped - 128)
-    return values * mask.to(values.dtype).mul_(256 / (256 - dropped))
+    mask = bits.view(torch.int8)[:count].view(shape).ge_(dropped - 128)
+    return mask, 256 / (256 - dropped)
+
+
+def dropout(values: Tensor, rate: float) -> Tensor:
+    """As in training. On a CPU, drawing takes most of the time."""
+    if not values.is_cpu or values.numel() < _SMALL:
+        return F.dropout(values, rate)
+    mask, factor = cheap_mask(values.shape, rate)
+    return values * mask.to(values.dtype).mul_(factor)
 
 
 class Dropout(nn.Module):

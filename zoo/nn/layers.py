@@ -1,7 +1,6 @@
-"""Feed-forward, convolution and normalisation layers."""
+"""Feed-forward and normalisation layers."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from zoo.interfaces import Stream
@@ -33,28 +32,6 @@ def dense_stack(width: int, hidden: int, layers: int, dropout: InputRate = 0.0) 
     for layer in range(layers):
         stack.extend([nn.Linear(hidden if layer else width, hidden), nn.ReLU()])
     return stack
-
-
-class TemporalConv(nn.Module):
-    """A convolution over time that keeps the length and sees zeros beyond a sequence's ends."""
-
-    def __init__(
-        self, width: int, out_width: int, kernel: int, bias: bool = True, dilation: int = 1
-    ) -> None:
-        super().__init__()
-        self.conv = nn.Conv1d(width, out_width, kernel, bias=bias, dilation=dilation)
-
-    def forward(self, stream: Stream) -> Tensor:
-        """[B, T, width] → [B, T, out_width]"""
-        # As an image of one row with its channels last, the steps need no transposed copy.
-        image, (kernel,) = (
-            stream.zero_padded().unsqueeze(1).permute(0, 3, 1, 2),
-            self.conv.kernel_size,
-        )
-        weight, (gap,) = self.conv.weight.unsqueeze(2), self.conv.dilation
-        convolved = F.conv2d(image, weight, self.conv.bias, 1, (0, kernel // 2 * gap), (1, gap))
-        steps = convolved.squeeze(2).transpose(1, 2)
-        return steps if kernel % 2 else steps[:, gap:]
 
 
 class MaskedBatchNorm(nn.Module):

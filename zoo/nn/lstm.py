@@ -29,13 +29,13 @@ class _InPlace(torch.autograd.Function):
     def forward(ctx: Any, shares: Tensor, weight: Tensor) -> State:
         batch, steps, _ = shares.shape
         size, factor = len(weight), weight.to(shares.dtype)
-        gates = weight.new_empty(steps, batch, 4 * size)
-        hidden, cells, squashed = (weight.new_empty(steps, batch, size) for _ in range(3))
+        gates = weight.new_empty(batch, steps, 4 * size)
+        hidden, cells, squashed = (weight.new_empty(batch, steps, size) for _ in range(3))
         h = c = weight.new_zeros(batch, size)
         less_one = weight.new_full((), -1)
-        arrays = shares.transpose(0, 1), gates, *gates.chunk(4, dim=2), hidden, cells, squashed
+        arrays = shares, gates, *gates.chunk(4, dim=2), hidden, cells, squashed
         for share, now, write, keep, show, candidate, new_h, new_c, tanh_c in zip(
-            *arrays, strict=True
+            *(array.unbind(1) for array in arrays), strict=True
         ):
             torch.add(share, h.to(factor.dtype) @ factor, out=now)
             candidate.add_(candidate)
@@ -56,29 +56,27 @@ class _InPlace(torch.autograd.Function):
         slopes = torch.addcmul(gates, gates, gates, value=-1)
         by_write, by_keep, by_show, by_candidate = slopes.chunk(4, dim=2)
         by_write.mul_(candidate)
-        by_keep[1:].mul_(cells[:-1])
-        by_keep[0].zero_()
+        by_keep[:, 1:].mul_(cells[:, :-1])
+        by_keep[:, 0].zero_()
         by_show.mul_(squashed)
         torch.addcmul(write, write * candidate, candidate, value=-1, out=by_candidate)
         by_cell = torch.addcmul(show, hidden, squashed, value=-1)
 
-        later_h = later_c = torch.zeros_like(hidden[0])
-        for t in reversed(range(len(gates))):
-            dh = to_hidden[t] + later_h
-            dc = (to_cells[t] + later_c).addcmul_(dh, by_cell[t])
-            now = slopes[t].mul_(torch.cat([dc, dc, dh, dc], dim=1))
+        later_h = later_c = torch.zeros_like(hidden[:, 0])
+        for t in reversed(range(gates.shape[1])):
+            dh = to_hidden[:, t] + later_h
+            dc = (to_cells[:, t] + later_c).addcmul_(dh, by_cell[:, t])
+            now = slopes[:, t].mul_(torch.cat([dc, dc, dh, dc], dim=1))
             if t:
-                later_h, later_c = F.linear(now.to(factor.dtype), factor), dc.mul_(keep[t])
-        slopes = slopes.to(factor.dtype)
-        to_weight = hidden[:-1].flatten(0, 1).to(factor.dtype).T @ slopes[1:].flatten(0, 1)
-        return slopes.transpose(0, 1), to_weight
+                later_h, later_c = now.to(factor.dtype) @ factor.T, dc.mul_(keep[:, t])
+        slopes, before = slopes.to(factor.dtype), F.pad(hidden.to(factor.dtype), (0, 0, 1, -1))
+        return slopes, before.flatten(0, 1).T @ slopes.flatten(0, 1)
 
 
 def lstm_steps(shares: Tensor, weight: Tensor) -> State:
     """shares [B, T, 4·H], the recurrent weight [H, 4·H] → hidden and cell states, [B, T, H] each"""
     if shares.is_cpu and not torch.compiler.is_exporting():
-        by_step = _InPlace.apply(shares, weight)  # type: ignore[no-untyped-call]
-        return tuple(states.transpose(0, 1) for states in by_step)
+        return tuple(_InPlace.apply(shares, weight))  # type: ignore[no-untyped-call]
 
     def step(state: State, inputs: State) -> State:
         return lstm_cell(torch.addmm(inputs[0], state[0], weight), state[1])

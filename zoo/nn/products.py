@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from functools import reduce
 from math import prod
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
-from zoo.nn.dropout import Dropout
+from zoo.nn.dropout import Dropout, cheap_mask
+
+_CACHED_VALUES = 2**19
 
 
 def with_one(vector: Tensor) -> Tensor:
@@ -52,6 +56,32 @@ class FactorProduct(nn.Module):
         return torch.unflatten(product, 1, (self.rank, -1))
 
 
+class _DroppedSlices(torch.autograd.Function):
+    """values [K, B], weight [S, K, H] → [S, B, H], with a dropout of its own for each slice.
+    For a CPU: it drops a few slices at a time, and keeps only the masks' bytes."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, weight: Tensor, rate: float) -> Tensor:
+        masks, ctx.factor = cheap_mask((len(weight), *values.shape), rate)
+        ctx.save_for_backward(values, weight, masks)
+        ctx.size = max(torch.get_num_threads(), _CACHED_VALUES // values.numel())
+        pieces = zip(masks.split(ctx.size), weight.split(ctx.size), strict=True)
+        slices = [mask.to(values.dtype).mul_(values).mT @ own for mask, own in pieces]
+        return torch.cat(slices).mul_(ctx.factor)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, to_slices: Tensor) -> tuple[Tensor, Tensor, None]:
+        values, weight, masks = ctx.saved_tensors
+        to_values, to_weight = torch.zeros_like(values), torch.empty_like(weight)
+        arrays = masks, weight, to_slices * ctx.factor, to_weight
+        for mask, own, to_slice, to_own in zip(*(a.split(ctx.size) for a in arrays), strict=True):
+            kept = mask.to(values.dtype)
+            to_values += (own @ to_slice.mT).mul_(kept).sum(dim=0)
+            torch.bmm(kept.mul_(values), to_slice, out=to_own)
+        return to_values, to_weight, None
+
+
 class TensorReadout(nn.Module):
     """ReLU(Lin(ReLU(Lin(dropout(z_1 ⊗ ... ⊗ z_N))))), the network on top of a fusion tensor.
 
@@ -69,7 +99,12 @@ class TensorReadout(nn.Module):
     def forward(self, factors: Sequence[Tensor]) -> Tensor:
         """[B, sizes[m]] each → [B, hidden]"""
         first, rest = factors[0], outer_product(factors[1:])
-        slices = torch.bmm(self.dropout(rest.expand(len(self.weight), -1, -1)), self.weight)
+        copies, rate = rest.expand(len(self.weight), -1, -1), self.dropout.rate
+        on_cpu = rest.is_cpu and not torch.is_autocast_enabled("cpu")
+        if self.training and rate and on_cpu and copies.numel() > _CACHED_VALUES:
+            slices = _DroppedSlices.apply(rest.T.contiguous(), self.weight, rate)  # type: ignore[no-untyped-call]
+        else:
+            slices = torch.bmm(self.dropout(copies), self.weight)
         hidden: Tensor = self.second(
             ((slices * first.T.unsqueeze(2)).sum(dim=0) + self.bias).relu()
         )

@@ -20,7 +20,7 @@ from zoo.options import InputRate
 
 # Up to this total size, fewer calls outweigh multiplying by a block-diagonal matrix's zeros.
 _JOINT_WIDTH = 192
-_WIDE_INPUT = 128
+_MANY_INPUTS = 8192  # in one step of a batch
 
 
 def reverse(stream: Stream) -> Tensor:
@@ -73,13 +73,13 @@ def _whole_layer(layer: nn.Module, inputs: Tensor) -> Tensor:
 def _states(layer: nn.Module, inputs: Tensor) -> Tensor:
     """[B, T, D] → [B, T, hidden]. On a CPU, torch's LSTM finds its inputs' gradient even if none is
     needed, and under autocast it rounds its cells. So there the inputs are projected apart."""
-    wasteful = torch.is_grad_enabled() and not inputs.requires_grad
-    apart = torch.is_autocast_enabled("cpu") or (wasteful and inputs.shape[2] >= _WIDE_INPUT)
-    if not (apart and layer.training and inputs.is_cpu and isinstance(layer, nn.LSTM)):
+    if torch.compiler.is_exporting() or not (inputs.is_cpu and isinstance(layer, nn.LSTM)):
+        return _whole_layer(layer, inputs)
+    wasteful = not inputs.requires_grad and inputs[:, 0].numel() >= _MANY_INPUTS
+    if not (wasteful or torch.is_autocast_enabled("cpu")):
         return _whole_layer(layer, inputs)
     weight, recurrent, *biases = _with_gates_in(layer, (0, 1, 3, 2))
-    shares = F.linear(inputs.transpose(0, 1).contiguous(), weight, torch.add(*biases))
-    return lstm_steps(shares.transpose(0, 1), recurrent.T)[0]
+    return lstm_steps(F.linear(inputs, weight, torch.add(*biases)), recurrent.T.contiguous())[0]
 
 
 class Recurrent(nn.Module):

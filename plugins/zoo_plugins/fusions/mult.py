@@ -20,11 +20,11 @@ class Affine(nn.Module):
         self.weight = nn.Parameter(torch.empty(stacks, width, out_width).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.zeros(stacks, 1, out_width))
 
-    def forward(self, values: Tensor, only: int | None) -> Tensor:
+    def forward(self, values: Tensor, only: int | None, relu: bool = False) -> Tensor:
         """[S·B, T, width] → [S·B, T, out_width]; or [B, ...] for the stack numbered `only`"""
         weight, bias = (w if only is None else w[only : only + 1] for w in (self.weight, self.bias))
         mapped = torch.baddbmm(bias, values.reshape(len(weight), -1, values.shape[2]), weight)
-        return mapped.view(*values.shape[:2], -1)
+        return (mapped.relu_() if relu else mapped).view(*values.shape[:2], -1)
 
 
 class Scale(nn.Module):
@@ -67,7 +67,7 @@ class Layer(nn.Module):
         rate = self.attention_dropout * self.training
         mixed = self.output(blocks.attend(query, key, value, self.heads, visible, rate), only)
         z = torch.addcmul(z, self.dropout(mixed), source.present().unsqueeze(2).to(z.dtype))
-        inner = self.expand(self.feed_norm(_standardise(z), only), only).relu()
+        inner = self.expand(self.feed_norm(_standardise(z), only), only, relu=True)
         fed: Tensor = z + self.dropout(self.reduce(self.dropout(inner), only))
         return fed
 
