@@ -1,7 +1,8 @@
 """Times one library's models, each in a forked process of its own, for `speed.py`.
 
 It reads one JSON request a line and answers each with a line of JSON. An epoch is all that lies
-between two validations, including what each library writes to disk.
+between two validations, including what each library writes to disk. Our side runs as the `zoo`
+command does, and predicts in the batches that `zoo predict` uses.
 """
 
 import json
@@ -70,7 +71,7 @@ def time_mmsa(name, data, epochs, device, scratch, runs, loaders=0):
     with suppress(Enough):
         trainer.do_train(model, loaders)
     return {
-        "epoch": float(np.median(np.diff(marks))),
+        "epoch": float(np.mean(np.diff(marks))),
         "first": marks[0] - started,
         "batches": len(loaders["train"]),
         "inference": timed(partial(evaluate, model, loaders["train"]), min(epochs, 3)),
@@ -78,8 +79,9 @@ def time_mmsa(name, data, epochs, device, scratch, runs, loaders=0):
     }
 
 
-def time_zoo(name, data, epochs, device, scratch, runs):
+def time_zoo(name, data, epochs, device, scratch, runs, precision="auto"):
     from zoo.data.loading import load_data
+    from zoo.memory import reuse_freed_memory
     from zoo.model.experiment import prepare
     from zoo.model.inference import infer, score_outputs
     from zoo.plugins.catalog import default_catalog
@@ -87,14 +89,14 @@ def time_zoo(name, data, epochs, device, scratch, runs):
     from zoo.training.run import execute, make_trainer
     from zoo.training.turns import interleave
 
+    reuse_freed_memory()
     dataset, jobs, marks = load_data(data), [], []
-    # On a GPU, the first half has most of the capturing, and the state is not saved every epoch.
-    warm_up, middle = (epochs // 2, np.mean) if device == "cuda" else (1, np.median)
+    warm_up = epochs // 2 if device == "cuda" else 1  # the first half has most of the capturing
     epochs += device != "cuda"
     started = begin(device)
     for seed in range(runs):
         settings = {"epochs": epochs, "patience": 0, "device": device, "seed": seed}
-        settings["graphs"] = device == "cuda"
+        settings |= {"graphs": device == "cuda", "precision": precision}
         experiment = prepare(name, dataset, {"train": settings}, default_catalog())
         trainer, folder = make_trainer(experiment), RunFolder(scratch / str(seed))
         mark = None if seed else lambda _: marks.append(time.perf_counter())
@@ -103,15 +105,15 @@ def time_zoo(name, data, epochs, device, scratch, runs):
     whole = time.perf_counter() - started
 
     def predict():
-        rows, size = experiment.rows["train"], trainer.settings.batch_size
-        outputs = infer(trainer.model, trainer.batcher, rows, size)
+        outputs = infer(trainer.model, trainer.batcher, experiment.rows["train"])
         score_outputs(trainer.model.head, outputs, experiment.labels("train"))
 
     return {
-        "epoch": float(middle(np.diff(marks[warm_up - 1 :]))),
+        "epoch": float(np.mean(np.diff(marks[warm_up - 1 :]))),
         "whole": whole,
         "inference": timed(predict, min(epochs - warm_up, 3)),
         "parameters": run.provenance["cost"]["parameters"],
+        "precision": run.provenance["precision"],
         "graphs": run.provenance["cost"]["graphs"],
     }
 

@@ -5,7 +5,8 @@
     python benchmarks/speed.py [--parts mosi mosei unpadded entries limits]
     python benchmarks/speed.py --device cuda [--parts mosi mosei unpadded]
 
-Both sides get the same file, layer sizes, batch size and threads, in float32.
+Both sides get the same file, layer sizes, training batch size and threads, and otherwise keep
+their own settings. Where our default precision is not float32, float32 is timed beside it.
 """
 
 import argparse
@@ -23,12 +24,12 @@ from statistics import geometric_mean, median
 import zoo
 from synthetic import SHAPES, write_mmsa_pickle
 
-# Timed epochs, and the training samples of each shape, which on a CPU is a slice for all but MOSI.
+# Timed epochs, and the training samples of each shape, of which a CPU gets a slice.
 CASES = {
-    "lmf": (5, {"mosi": 1284, "mosei": 4000, "unpadded": 1284}),
-    "tfn": (2, {"mosi": 1284, "mosei": 640, "unpadded": 320}),
+    "lmf": (5, {"mosi": 1284, "mosei": 2560, "unpadded": 1284}),
+    "tfn": (2, {"mosi": 1284, "mosei": 1024, "unpadded": 640}),
     "mfn": (2, {"mosi": 1284, "mosei": 1024, "unpadded": 256}),
-    "mult": (1, {"mosi": 1284, "mosei": 192, "unpadded": 64}),
+    "mult": (1, {"mosi": 512, "mosei": 384, "unpadded": 128}),
 }
 CONCURRENT_RUNS, RUN_BATCHES = 8, 500
 
@@ -69,27 +70,35 @@ def row(*cells):
 
 
 def against_mmsa(bench, shape):
-    row(shape, "samples", "parameters, MMSA / ours", "epoch s", "training", "inference", "peak GB")
-    ratios = {"epoch": [], "inference": []}
+    """Inference is always in float32."""
+    ratios = {"training": [], "training in float32": [], "inference": []}
+    row(shape, "samples", "parameters, MMSA / ours", "epoch s", "peak GB", "training", "inference")
     for name, (epochs, sizes) in CASES.items():
-        samples = sizes[shape]
-        theirs = bench.time("mmsa", name, shape, samples, epochs)
-        ours = bench.time("zoo", f"{name}-mmsa", shape, samples, epochs)
-        for key in ("epoch", "inference"):
-            ratios[key].append(theirs[key] / ours[key])
+        case = shape, sizes[shape], epochs
+        theirs = bench.time("mmsa", name, *case)
+        ours = plain = bench.time("zoo", f"{name}-mmsa", *case)
+        training = f"{theirs['epoch'] / ours['epoch']:.2f} in {ours['precision']}"
+        if ours["precision"] != "float32":
+            plain = bench.time("zoo", f"{name}-mmsa", *case, precision="float32")
+            training += f", {theirs['epoch'] / plain['epoch']:.2f} in float32"
+        ratios["training"].append(theirs["epoch"] / ours["epoch"])
+        ratios["training in float32"].append(theirs["epoch"] / plain["epoch"])
+        ratios["inference"].append(theirs["inference"] / ours["inference"])
         both = [
             f"{theirs[k]:{f}} / {ours[k]:{f}}"
             for k, f in (("parameters", ","), ("epoch", ".2f"), ("gb", ".1f"))
         ]
-        row(name, samples, *both[:2], ratios["epoch"][-1], ratios["inference"][-1], both[2])
+        row(name, sizes[shape], *both, training, ratios["inference"][-1])
         if (name, shape) == ("tfn", "mosi"):
             hoidp = bench.time("zoo", "hoidp-mmsa")
             row("HOIDP against MMSA's TFN", theirs["epoch"] / hoidp["epoch"])
+    if ratios["training in float32"] == ratios["training"]:
+        del ratios["training in float32"]
     summarise(ratios)
 
 
 def against_mmsa_on_a_gpu(bench, shape):
-    """A whole run has about `RUN_BATCHES` batches. MMSA's is its first epoch plus median ones."""
+    """A whole run has about `RUN_BATCHES` batches. MMSA's is its first epoch plus mean ones."""
     kinds = ["epoch", "whole run"]
     kinds += [f"{kind}, {CONCURRENT_RUNS} at once" for kind in kinds]
     ratios, samples = {kind: [] for kind in [*kinds, "inference"]}, SHAPES[shape][0]

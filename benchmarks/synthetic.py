@@ -9,7 +9,7 @@ STEPS = 50
 # Training and validation samples, the widths of text, audio and vision, and the mean length.
 SHAPES = {
     "mosi": (1284, 229, (300, 5, 20), 12),
-    "mosei": (16_000, 1840, (300, 74, 35), 22),
+    "mosei": (16_000, 1840, (768, 74, 35), 22),
     "unpadded": (1284, 229, (300, 5, 20), STEPS),
 }
 
