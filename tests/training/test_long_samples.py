@@ -1,11 +1,13 @@
 """A batch has a budget in padded steps, so that one long sample costs only itself."""
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from helpers import stream
 from zoo.data import Modality
 from zoo.model import batching
 from zoo.model.batching import Batcher
@@ -31,6 +33,27 @@ def test_inference_on_a_cpu_cuts_a_batch_that_would_be_mostly_padding():
     batcher, rows = Batcher({"a": steps}, "a", torch.device("cpu")), np.arange(128)
     assert [len(batch) for batch in batcher.by_length(rows, 128)] == [120, 8]
     assert len(batcher.pieces(rows)) == 1
+
+
+@pytest.mark.parametrize(("name", "options"), [("marn", {"inner_dropout": 0.3}), ("cgru", {})])
+def test_a_recurrence_in_stretches_keeps_less_and_has_the_same_gradients(
+    name, options, monkeypatch
+):
+    fusion = default_catalog().load("fusion", name)({"a": 3, "b": 2}, **options).double()
+    streams = {"a": stream([40, 23], 3), "b": stream([40, 23], 2)}
+
+    def gradients():
+        kept = []
+        torch.manual_seed(0)
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(1) or t, lambda t: t):
+            loss = fusion(streams).square().sum()
+        return torch.autograd.grad(loss, list(fusion.parameters())), len(kept)
+
+    expected, all_kept = gradients()
+    monkeypatch.setattr("zoo.nn.stretches.STRETCH", 16)
+    found, kept = gradients()
+    assert_close(found, expected)
+    assert kept < all_kept / 4
 
 
 def test_a_long_sample_pads_no_other_and_the_update_stays_the_same(monkeypatch):

@@ -16,6 +16,7 @@ from zoo.nn.dropout import Dropout
 from zoo.nn.lstm import lstm_cell, lstm_steps
 from zoo.nn.pooling import gather_steps
 from zoo.nn.scanning import State
+from zoo.nn.stretches import in_stretches, is_long
 from zoo.options import InputRate
 
 # Up to this total size, fewer calls outweigh multiplying by a block-diagonal matrix's zeros.
@@ -53,6 +54,13 @@ def _with_gates_in(layer: nn.Module, order: Sequence[int]) -> list[Tensor]:
 @keeps_float32
 def _whole_layer(layer: nn.Module, inputs: Tensor) -> Tensor:
     """[B, T, D] → [B, T, hidden]"""
+    if isinstance(layer, nn.GRU) and is_long(inputs):  # torch records each of its steps
+
+        def run(state: State, stretch: State) -> State:
+            return (layer(stretch[0], state[0][None].contiguous())[0],)
+
+        start = inputs.new_zeros(len(inputs), layer.hidden_size)
+        return in_stretches(run, (start,), (inputs,), list(layer.parameters()))[0]
     if not (torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()):
         states: Tensor = layer(inputs)[0]
         return states

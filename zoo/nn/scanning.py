@@ -1,15 +1,26 @@
 """A loop over time that can be exported."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
-State = tuple[Tensor, ...]
+from zoo.nn.stretches import State as State
+from zoo.nn.stretches import in_stretches, is_long
 
 
-def scan(step: Callable[[State, State], State], state: State, inputs: State) -> State:
-    """Apply `step(state, inputs at t)` along inputs [B, T, ...] → every state, [B, T, ...]."""
+def scan(
+    step: Callable[[State, State], State],
+    state: State,
+    inputs: State,
+    weights: Sequence[Tensor] = (),
+) -> State:
+    """Apply `step(state, inputs at t)` along inputs [B, T, ...] → every state, [B, T, ...].
+
+    With `weights`, which are all other tensors in `step` that need a gradient, a very long sequence
+    trains in little memory.
+    """
     if torch.compiler.is_exporting():  # one operator, so that the number of steps stays free
         from torch._higher_order_ops.scan import scan as scan_operator
 
@@ -19,6 +30,8 @@ def scan(step: Callable[[State, State], State], state: State, inputs: State) -> 
 
         start, steps = tuple(t.clone() for t in state), tuple(t.transpose(0, 1) for t in inputs)
         return tuple(t.transpose(0, 1) for t in scan_operator(combine, start, steps)[1])
+    if weights and is_long(inputs[0]):
+        return in_stretches(partial(scan, step), state, inputs, weights)
     states = []
     for inputs_now in zip(*(tensor.unbind(1) for tensor in inputs), strict=True):
         state = step(state, inputs_now)

@@ -74,6 +74,7 @@ class MARN(Fusion):
             return torch.cat([self.attention(hidden), hidden], dim=1), cells
 
         zeros = torch.zeros_like(presence)
-        states, _ = scan(step, (zeros.repeat(1, 2), zeros), (self.lstms.input_gates(streams),))
+        start, inputs = (zeros.repeat(1, 2), zeros), (self.lstms.input_gates(streams),)
+        states, _ = scan(step, start, inputs, [weight, *self.attention.parameters()])
         fused: Tensor = self.output(last_step(Stream(states, common_lengths(streams))))
         return fused
