@@ -83,9 +83,11 @@ def test_lstm_steps_and_their_gradients_match_one_cell_after_another(batch, step
     assert_close(*(torch.autograd.grad(y, (shares, weight), directions) for y in (quick, plain)))
 
 
+@patch("zoo.nn.recurrence.prefers_plain_products", lambda: True)
 def test_an_lstm_on_wide_features_trains_as_torchs_own():
     ours, inputs = blocks.Recurrent(nn.LSTM, 300, 3).double(), stream([4] * 32, 300)
     quick = ours(inputs)
+    assert "InPlace" in quick.grad_fn.name()
     plain = ours.forwards[0](inputs.values)[0]
     assert_close(quick, plain)
     weights, direction = list(ours.parameters()), torch.randn_like(plain)
@@ -141,7 +143,9 @@ def test_convolution_and_its_gradients_match_torch(lengths, kernel, gap, width):
     ours, inputs = blocks.TemporalConv(width, 2, kernel, dilation=gap), stream(lengths, width)
     leaves = [inputs.values.requires_grad_(), *ours.double().parameters()]
     margins = ((kernel - 1) // 2 * gap, kernel // 2 * gap)
-    quick, plain = ours(inputs), ours.conv(F.pad(inputs.zero_padded().mT, margins)).mT
+    with patch("zoo.nn.convolution.prefers_plain_products", lambda: True):
+        quick = ours(inputs)
+    plain = ours.conv(F.pad(inputs.zero_padded().mT, margins)).mT
     assert_close(quick, plain)
     direction = torch.randn_like(plain)
     assert_close(*(torch.autograd.grad(y, leaves, direction) for y in (quick, plain)))

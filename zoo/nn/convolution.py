@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from zoo.interfaces import Stream
+from zoo.nn.cpu import prefers_plain_products
 
 # With fewer inputs, a tap's product is too thin to be quick.
 _WIDE_INPUT = 32
@@ -65,8 +66,9 @@ class TemporalConv(nn.Module):
         (kernel,), (gap,) = conv.kernel_size, conv.dilation
         if kernel == 1:
             return F.linear(values, conv.weight.squeeze(2), conv.bias)
-        plain = torch.compiler.is_exporting() or torch.is_autocast_enabled("cpu")
-        if values.is_cpu and conv.in_channels >= _WIDE_INPUT and not plain:
+        whole = torch.compiler.is_exporting() or torch.is_autocast_enabled("cpu")
+        wide = conv.in_channels >= _WIDE_INPUT
+        if values.is_cpu and wide and not whole and prefers_plain_products():
             taps = conv.weight.permute(2, 0, 1).contiguous()
             sums: Tensor = _ByTaps.apply(values.transpose(0, 1), taps, gap)  # type: ignore[no-untyped-call]
             steps = sums.transpose(0, 1).contiguous()

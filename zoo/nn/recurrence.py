@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from zoo.interfaces import Stream, Streams
 from zoo.nn.bfloat16 import keeps_float32
+from zoo.nn.cpu import prefers_plain_products
 from zoo.nn.dropout import Dropout
 from zoo.nn.lstm import lstm_cell, lstm_steps
 from zoo.nn.pooling import gather_steps
@@ -84,7 +85,7 @@ def _states(layer: nn.Module, inputs: Tensor) -> Tensor:
     if torch.compiler.is_exporting() or not (inputs.is_cpu and isinstance(layer, nn.LSTM)):
         return _whole_layer(layer, inputs)
     wasteful = not inputs.requires_grad and inputs[:, 0].numel() >= _MANY_INPUTS
-    if not (wasteful or torch.is_autocast_enabled("cpu")):
+    if not ((wasteful and prefers_plain_products()) or torch.is_autocast_enabled("cpu")):
         return _whole_layer(layer, inputs)
     weight, recurrent, *biases = _with_gates_in(layer, (0, 1, 3, 2))
     return lstm_steps(F.linear(inputs, weight, torch.add(*biases)), recurrent.T.contiguous())[0]
