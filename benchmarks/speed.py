@@ -27,7 +27,7 @@ from synthetic import SHAPES, write_mmsa_pickle
 # Timed epochs, and the training samples of each shape, of which a CPU gets a slice.
 CASES = {
     "lmf": (5, {"mosi": 1284, "mosei": 2560, "unpadded": 1284}),
-    "tfn": (2, {"mosi": 1284, "mosei": 1024, "unpadded": 640}),
+    "tfn": (3, {"mosi": 1284, "mosei": 1024, "unpadded": 640}),
     "mfn": (2, {"mosi": 1284, "mosei": 1024, "unpadded": 256}),
     "mult": (1, {"mosi": 512, "mosei": 384, "unpadded": 128}),
 }

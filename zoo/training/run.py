@@ -34,7 +34,7 @@ from zoo.training.methods import build_methods
 from zoo.training.pace import with_forecast
 from zoo.training.precision import settle_precision
 from zoo.training.results import NO_TEST_SCORE, conclude, provenance
-from zoo.training.saving import Saver
+from zoo.training.saving import MANY_WEIGHTS, Saver
 from zoo.training.state import State
 from zoo.training.tracking import Tracking
 from zoo.training.turns import Job, finish
@@ -185,7 +185,8 @@ def execute(
             run.save_state(trainer)
 
     on_gpu = model.device.type == "cuda"
-    saver = Saver(save, lambda: trainer.busy_seconds, on_gpu or bool(study), promptly=not on_gpu)
+    sparing = on_gpu or bool(study) or model.summary()["parameters"] > MANY_WEIGHTS
+    saver = Saver(save, lambda: trainer.busy_seconds, sparing, promptly=not on_gpu)
 
     def after_epoch(trainer: Trainer) -> None:
         with saver.epoch_ends():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 SECONDS_AT_RISK = 5
+MANY_WEIGHTS = 10**6  # from here on, a write takes much of a short epoch on a CPU too
 
 
 class Saver:
