@@ -5,10 +5,12 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from zoo.data.dataset import Dataset
 from zoo.data.modality import Modality
-from zoo.interfaces import Streams
+from zoo.interfaces import Stream, Streams
 from zoo.io.arrays import Array
 from zoo.model.batching import Batcher
 from zoo.model.composed import Model
@@ -58,6 +60,68 @@ class _Member:
         changed = {n: change(self.model, n, m) for n, m in self.inputs.items() if n in names}
         return self._predict(self.inputs | changed) if changed else self.unchanged
 
+    def swapped(self, names: Collection[str], order: Array) -> Array:
+        return self.predict(names, lambda model, name, modality: modality.take(order))
+
+
+class _VectorMember(_Member):
+    """Its fusion gets one vector from each modality of each row, which depends on nothing else. So
+    one pass of the encoders serves every choice of modalities to change, and every swap."""
+
+    _latest: tuple[Change, Streams] | None = None
+
+    def _vectors(self, inputs: Mapping[str, Modality]) -> Streams:
+        """[N, 1, D_m] each"""
+        with self.model.evaluating():
+            found = fusion_inputs(self.model, self.batcher(inputs), self.rows)
+            batches, parts = zip(*found, strict=True)
+        order = torch.from_numpy(np.concatenate(batches).argsort())
+        pieces = {name: zip(*(part[name] for part in parts), strict=True) for name in inputs}
+        return {n: Stream(*(torch.cat(p)[order] for p in own)) for n, own in pieces.items()}
+
+    @cached_property
+    def _own(self) -> Streams:
+        return self._vectors(self.inputs)
+
+    @cached_property
+    def _plain(self) -> Batcher:
+        return self.batcher(self.inputs)
+
+    def _with(self, names: Collection[str], others: Streams) -> Array:
+        model, streams = self.model, {n: (others if n in names else self._own)[n] for n in others}
+
+        def run(rows: Array) -> Tensor:
+            outputs: Tensor = model.head(model.fusion(_rows_of(streams, rows)))
+            return outputs
+
+        return predictions_of(model.head, infer(model, self._plain, self.rows, run=run))
+
+    def predict(self, names: Collection[str], change: Change) -> Array:
+        if self.inputs.keys().isdisjoint(names):
+            return self.unchanged
+        if not self._latest or self._latest[0] is not change:
+            changed = {name: change(self.model, name, own) for name, own in self.inputs.items()}
+            self._latest = change, self._vectors(changed)
+        return self._with(names, self._latest[1])
+
+    def swapped(self, names: Collection[str], order: Array) -> Array:
+        untouched = self.inputs.keys().isdisjoint(names)
+        return self.unchanged if untouched else self._with(names, _rows_of(self._own, order))
+
+
+def _rows_of(streams: Streams, rows: Array) -> Streams:
+    index = torch.from_numpy(rows)
+    return {name: Stream(own.values[index], own.lengths[index]) for name, own in streams.items()}
+
+
+def _member(model: Model, dataset: Dataset, rows: Array) -> _Member:
+    apart = model.fusion.takes == "vectors" and len(rows) == len(dataset) and not model.reads_turns
+    return (_VectorMember if apart else _Member)(model, dataset, rows)
+
+
+def _absent(model: Model, name: str, modality: Modality) -> Modality:
+    return keep_samples(modality, np.zeros(len(modality), dtype=bool))
+
 
 class Probe:
     """A single model counts as an ensemble of one. `kinds` holds the kinds in which the members
@@ -77,7 +141,7 @@ class Probe:
         self.dataset = fed if len(fed) == len(scored) else dataset.take(scored)
         self.target, self.labels = model.target, labels
         self._ensemble = Ensemble([model], [1], model.target) if isinstance(model, Model) else model
-        self._members = [_Member(*view, self._scored) for view in self._ensemble.views(fed)]
+        self._members = [_member(*view, self._scored) for view in self._ensemble.views(fed)]
         self.rows = np.arange(len(scored))
         self.kinds = {
             name: {own.inputs[name].kind for own in self._members if name in own.inputs}
@@ -95,11 +159,10 @@ class Probe:
 
     def alone(self, names: Collection[str]) -> Array:
         """[N, K], with all other modalities absent."""
-        nowhere, others = np.zeros(len(self.orders[0]), dtype=bool), set(self.names) - set(names)
-        return self.predict(others, lambda model, name, modality: keep_samples(modality, nowhere))
+        return self.predict(set(self.names) - set(names), _absent)
 
     def _swapped(self, names: Collection[str], order: Array) -> Array:
-        return self.predict(names, lambda model, name, modality: modality.take(order))
+        return self._ensemble.combine(own.swapped(names, order) for own in self._members)
 
     def given(self, names: Collection[str]) -> Array:
         """[N, K]: the expected prediction if only these modalities are known. The others come
