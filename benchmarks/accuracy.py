@@ -149,7 +149,8 @@ def suite(pool, args):
     rows = [("linear", 0), *((row, seed) for row in ("default", "forest") for seed in seeds)]
     found = run_all(pool, args, [(name, *row) for name in args.sets for row in rows])
     inputs = {name: found[name]["default"][0]["modalities"] for name in args.sets}
-    probes = run_all(pool, args, [(n, f"{m} alone", 0) for n in args.sets for m in inputs[n]])
+    singles = {n: [f"{m} alone" if ms[1:] else "default" for m in ms] for n, ms in inputs.items()}
+    probes = run_all(pool, args, [(name, row, 0) for name in args.sets for row in singles[name]])
     best = {n: max(own, key=lambda r: sign_of(n) * own[r][0]["valid"]) for n, own in probes.items()}
     alone = run_all(pool, args, [(name, best[name], seed) for name in args.sets for seed in seeds])
     header = ["Set", "Score", "`linear`", "`forest`", "best alone", "default", "least lead"]
