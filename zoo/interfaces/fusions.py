@@ -66,10 +66,6 @@ class Fusion(Part):
     concatenates: ClassVar[bool] = False
     """Whether its output is the modalities' vectors side by side."""
 
-    reads_inputs: Sequence[str] = ()
-    """For a fusion of vectors to set in `connect`: the numeric modalities whose vectors are to be
-    followed by their standardised features, averaged over the steps."""
-
     compresses: ClassVar[tuple[type["Fusion"], ...]] = ()
     """The trained fusions that `compress` can turn into this one."""
 
@@ -80,6 +76,11 @@ class Fusion(Part):
     def connect(self, wiring: Wiring) -> None:
         """Called once after it is built, for a fusion that works inside an encoder or needs
         heads of its own. It may still add modules, and set `out_width`."""
+
+    def summarise(self, inputs: Streams) -> dict[str, Tensor]:
+        """For a fusion of vectors that also reads past the encoders: their inputs, before any
+        augmentation → [B, any width] for some modalities, which then follow those vectors."""
+        return {}
 
     def refit(self, batches: Iterable[Streams]) -> None:
         """Update buffers in place before each epoch. `batches` lazily yields this fusion's

@@ -15,7 +15,7 @@ from zoo.model.adapter import Adapter
 from zoo.model.context import Context, Windows
 from zoo.model.neighbours import Accompanied
 from zoo.model.normalisation import Normaliser
-from zoo.nn import in_bfloat16, pool
+from zoo.nn import in_bfloat16
 from zoo.nn.precision import without_denormals, without_tf32
 
 Variation = Callable[[Streams], Streams]
@@ -111,12 +111,12 @@ class Network(nn.Module):
     ) -> Stages:
         """From raw values [B, T_m, D_m] each. `vary` changes what the encoders get."""
         inputs, words = self.standardised(streams)
-        inputs = vary(inputs) if vary else inputs
+        summaries, inputs = self.fusion.summarise(inputs), vary(inputs) if vary else inputs
         encoded = {name: self.through(own, inputs[name]) for name, own in self.encoder_of.items()}
         adapted = self.adapter(encoded, aligned_steps, words)
-        for name in self.fusion.reads_inputs:
-            both = adapted[name].values, pool(inputs[name], "mean")[:, None]
-            adapted[name] = Stream(torch.cat(both, dim=2), adapted[name].lengths)
+        for name, summary in summaries.items():
+            values, lengths = adapted[name]
+            adapted[name] = Stream(torch.cat([values, summary[:, None]], dim=2), lengths)
         return Stages(inputs, encoded, adapted)
 
     def encode(self, streams: Streams, aligned_steps: int | None = None) -> Streams:
