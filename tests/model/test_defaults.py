@@ -158,3 +158,12 @@ def test_a_config_saved_by_the_first_release_runs_as_it_did():
     assert (now.train.methods, now.data.outliers) == ({}, "keep")
     assert now.train.model_dump(include=set(then["train"])) == then["train"]
     assert now.model.encoders == then["model"]["encoders"]
+
+
+def test_an_entrys_width_goes_only_to_an_encoder_that_has_one():
+    def encoder(name):
+        overrides = {"model.default_encoders.sequence": name}
+        return zoo.compose("tfn", data=arrays(), overrides=overrides).config.model.encoders["text"]
+
+    assert encoder("identity") == {"name": "identity"}
+    assert encoder("gru")["hidden"] == 24

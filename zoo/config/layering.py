@@ -11,7 +11,7 @@ from zoo.config import FORMAT_1_SETTINGS, Config, DataConfig, ModelConfig, Train
 from zoo.errors import ZooError, unknown, warn
 from zoo.io.files import PathLike
 from zoo.io.yamlio import MAX_DEPTH, read_yaml
-from zoo.options import Schema, validate
+from zoo.options import Schema, options_schema, validate
 from zoo.plugins.catalog import Catalog
 
 Layer = dict[str, Any]
@@ -176,6 +176,17 @@ class Layers:
         return validate(Config, reduce(merge, [self.entry, advice or {}, *self.user]))
 
 
+def _suited(entry: Layer, asked: ModelConfig, catalog: Catalog) -> Layer:
+    """An entry's options for any encoder, less those that the user's own encoder lacks."""
+    usual = dict(entry.get("model", {}).get("default_encoders", {}))
+    for key, options in usual.items():
+        name = asked.default_encoders.get(key, {}).get("name")
+        if name and "name" not in options:
+            fields = options_schema(catalog.load("encoder", name)).model_fields.values()
+            usual[key] = {f.alias: options[f.alias] for f in fields if f.alias in options}
+    return entry | {"model": entry["model"] | {"default_encoders": usual}} if usual else entry
+
+
 def gather(
     model: ModelSource,
     overrides: Mapping[str, Any],
@@ -205,4 +216,4 @@ def gather(
         entry = layers.pop(0)
     else:
         entry = _starting_layer(entry_name(model, str(fusion), catalog), catalog)
-    return Layers(entry, [*saved, *layers])
+    return Layers(_suited(entry, asked.model, catalog), [*saved, *layers])

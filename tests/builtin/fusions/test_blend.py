@@ -1,12 +1,15 @@
 import numpy as np
+import pytest
 import torch
 from torch.testing import assert_close
 
 import zoo
 from helpers import arrays
+from zoo.interfaces import Stream
 from zoo.model.experiment import prepare
 from zoo.plugins.catalog import default_catalog
 from zoo.training.run import make_trainer
+from zoo_plugins.fusions.blend_experts import statistics
 
 
 def test_the_output_is_a_weighted_sum_of_experts_that_each_have_a_loss():
@@ -14,22 +17,52 @@ def test_the_output_is_a_weighted_sum_of_experts_that_each_have_a_loss():
     trainer = make_trainer(prepare("blend", data, {"train.device": "cpu"}, default_catalog()))
     model, rows = trainer.model.eval(), trainer.rows[:5]
     fusion, head, linear = model.fusion, model.head, model.head.linear
-    torch.nn.init.normal_(fusion.linear.weight)
-    fusion.gates.copy_(torch.tensor([0.5, 0, 2, 0.3]))
-    step = trainer.objective.step(trainer.batcher.take(rows), torch.from_numpy(rows))
+    of_means, of_statistics = fusion.simple.values()
+    torch.nn.init.normal_(of_means.linear.weight)
+    fusion.gates.copy_(torch.tensor([0.5, 0, 2, 1, 0.3]))
+    batch = trainer.batcher.take(rows)
+    stages, fused, _ = model.trace(*batch)
     text, audio = (
         torch.stack([values[:length].mean(dim=0) for values, length in zip(*stream, strict=True)])
-        for stream in step.inputs.values()
+        for stream in stages.inputs.values()
     )
-    features = [*step.vectors.values(), fusion.linear(torch.cat([text / 2, audio], dim=1))]
-    features.append(fusion.joint(torch.cat(features[:2], dim=1)).relu())
+    own = list(model.adapter.pooled(stages.encoded).values())
+    summaries = {name: Stream.of(statistics(stream)) for name, stream in stages.inputs.items()}
+    simple = of_means.linear(torch.cat([text / 2, audio], dim=1)), of_statistics(summaries)
+    features = [*own, *simple, fusion.joint(torch.cat(own, dim=1)).relu()]
     weights = linear.weight.split([z.shape[1] for z in features], dim=1)
     experts = [z @ weight.T for z, weight in zip(features, weights, strict=True)]
-    assert_close(linear(step.fused), sum(map(torch.mul, fusion.gates, experts)) + linear.bias)
+    assert_close(linear(fused), sum(map(torch.mul, fusion.gates, experts)) + linear.bias)
 
-    for loss, expert in zip(fusion.losses(step).values(), experts[:3], strict=True):
+    fusion.training = True  # without its dropout
+    step = trainer.objective.step(batch, torch.from_numpy(rows))
+    *losses, sparsity = fusion.losses(step).values()
+    assert_close(sparsity, of_statistics.columns.losses(step)["sparsity"])
+    for loss, expert in zip(losses, experts[:4], strict=True):
         predicted = head.centre + head.scale * (expert + linear.bias)
         assert_close(loss, ((predicted - step.labels) / head.scale).abs().mean())
+
+
+def test_statistics_are_those_of_the_real_steps():
+    stream = Stream(torch.randn(3, 9, 2), torch.tensor([9, 4, 2]))
+    for found, values, length in zip(statistics(stream), *stream, strict=True):
+        x = values[:length]
+        expected = [x.mean(0), x.std(0, correction=0).log(), x.amax(0), x.amin(0)]
+        assert_close(found, torch.cat(expected), atol=1e-3, rtol=1e-3)
+
+
+def test_a_label_in_the_faint_end_of_a_wide_range_is_left_to_the_statistics():
+    rng = np.random.default_rng(0)
+    logs = rng.uniform(-4, 0, 500)
+    signal = np.exp(logs)[:, None, None] * np.sin(np.arange(8))[:, None]
+    data = {"signal": signal, "label": np.where(np.floor(2 * logs) % 2, "odd", "even")}
+    plain = {"model.default_encoders.sequence": "identity", "train.default_methods": False}
+    having, lacking = (
+        zoo.train(data=data, epochs=15, overrides=plain | {"model.fusion.statistics": own})
+        for own in (True, False)
+    )
+    assert having.metrics["test"]["accuracy"] > 0.85 > 0.75 > lacking.metrics["test"]["accuracy"]
+    assert zoo.evaluate(having.folder, data) == pytest.approx(having.metrics["test"])
 
 
 def test_a_linear_label_is_left_to_the_linear_expert():
