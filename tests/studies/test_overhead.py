@@ -37,7 +37,7 @@ def test_workers_that_start_early_are_used_first_and_none_is_left(asked, early, 
 
 def test_a_short_run_of_a_study_writes_its_state_once(monkeypatch):
     written = []
-    monkeypatch.setattr(saving, "time", SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(saving, "SECONDS_AT_RISK", 1000)
     monkeypatch.setattr(RunFolder, "save_state", lambda _, own: written.append(len(own.history)))
     zoo.compare(["concat"], data=arrays(), seeds=1, epochs=3, workers=1, baselines=False)
     assert written == [1]

@@ -107,7 +107,8 @@ def test_a_run_on_a_cluster_is_told_from_the_machine_of_the_study(fails, catalog
     monkeypatch.setattr(cluster, "default_catalog", lambda: catalog)
     options = {"seeds": 1, "epochs": 2, "baselines": False, "output": "s", "catalog": catalog}
     options |= {"data": arrays(), "device": "cpu", "overrides": {"train.log": ["listener"]}}
-    if fails:
+    if fails:  # its epochs are then told from its saved state
+        monkeypatch.setattr("zoo.training.saving.SECONDS_AT_RISK", 0)
         monkeypatch.setattr(Trainer, "load_best", lambda _: 1 / 0)
     with suppress(ZooError):
         zoo.compare(["lmf"], **options)

@@ -77,7 +77,7 @@ class Fusion(Part):
         """Called once after it is built, for a fusion that works inside an encoder or needs
         heads of its own. It may still add modules, and set `out_width`."""
 
-    def summarise(self, inputs: Streams) -> dict[str, Tensor]:
+    def input_summaries(self, inputs: Streams) -> dict[str, Tensor]:
         """For a fusion of vectors that also reads past the encoders: their inputs, before any
         augmentation → [B, any width] for some modalities, which then follow those vectors."""
         return {}

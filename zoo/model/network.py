@@ -111,7 +111,8 @@ class Network(nn.Module):
     ) -> Stages:
         """From raw values [B, T_m, D_m] each. `vary` changes what the encoders get."""
         inputs, words = self.standardised(streams)
-        summaries, inputs = self.fusion.summarise(inputs), vary(inputs) if vary else inputs
+        summaries = self.fusion.input_summaries(inputs)
+        inputs = vary(inputs) if vary else inputs
         encoded = {name: self.through(own, inputs[name]) for name, own in self.encoder_of.items()}
         adapted = self.adapter(encoded, aligned_steps, words)
         for name, summary in summaries.items():

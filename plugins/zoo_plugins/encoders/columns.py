@@ -24,8 +24,6 @@ class Columns(Encoder):
     and over 256 none.
     """
 
-    reads = ("vector",)
-
     starts: Tensor
     slopes: Tensor
 
@@ -60,7 +58,7 @@ class Columns(Encoder):
         return ((values[..., None] - self.starts) * self.slopes).clamp(0, 1)
 
     def forward(self, stream: Stream) -> Stream:
-        """[B, 1, width] → [B, 1, hidden]"""
+        """[B, T, width] → [B, T, hidden], each step by itself"""
         values = stream.values
         weights = self.dropout(self.weights.expand_as(values))
         sums = self.straight(values * weights)

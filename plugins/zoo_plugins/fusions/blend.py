@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from zoo.interfaces import Fusion, Part, Step, Stream, Streams, Wiring
-from zoo.nn import Dropout, pool
+from zoo.nn import Dropout, pool, vectors
 from zoo.options import Rate, Width
 from zoo_plugins.fusions.blend_experts import LinearExpert, StatisticsExpert, statistics
 
@@ -83,7 +83,7 @@ class Blend(Fusion):
         self.simple.update(experts)
         self._lay_out([expert.out_width for expert in experts.values()])
 
-    def summarise(self, inputs: Streams) -> dict[str, Tensor]:
+    def input_summaries(self, inputs: Streams) -> dict[str, Tensor]:
         means = {n: pool(inputs[n], "mean") for n in self.numeric if n not in self.signals}
         return means | {name: statistics(inputs[name]) for name in self.signals}
 
@@ -97,7 +97,8 @@ class Blend(Fusion):
 
     def _experts(self, streams: Streams) -> Tensor:
         """[B, 1, D_m] each, and any summary → [z_1; ...; z_N; l; s; h], as [B, out_width]"""
-        own = torch.cat([streams[n].values[:, 0, :width] for n, width in self.widths.items()], 1)
+        pairs = zip(vectors(streams), self.widths.values(), strict=True)
+        own = torch.cat([vector[:, :width] for vector, width in pairs], dim=1)
         seen, summaries = own, self._summaries(streams)
         if self.training and self.withhold and (count := len(self.widths)) > 1:
             kept = torch.rand(len(own), count, device=own.device) >= self.withhold
