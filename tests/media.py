@@ -52,9 +52,10 @@ def _sound_stream(file, path, samples, rate, codec=None):
 
 def _mux_sound(file, stream, samples, start=0.0):
     packed = np.atleast_2d(samples).T.astype(np.float32).reshape(1, -1)
-    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(packed), "flt", stream.layout.name)
-    frame.sample_rate, frame.time_base = stream.rate, Fraction(1, stream.rate)
-    frame.pts = round(start * stream.rate)
+    codec = stream.codec_context
+    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(packed), "flt", codec.layout.name)
+    frame.sample_rate, frame.time_base = codec.rate, Fraction(1, codec.rate)
+    frame.pts = round(start * codec.rate)
     file.mux([*stream.encode(frame), *stream.encode(None)])
 
 
@@ -87,8 +88,9 @@ def write_video(
     codec = codec or {".webm": "libvpx", ".avi": "mpeg4"}.get(Path(path).suffix, "libx264")
     tick = Fraction(1, rate if Path(path).suffix == ".avi" else 1000)
     with av.open(str(path), "w", options=options or {}) as file:
-        stream = file.add_stream(codec, rate=rate, options={"preset": "ultrafast"})
-        stream.height, stream.width = frames[0].shape[:2]
+        quick = {"preset": "ultrafast"} if codec == "libx264" else {}
+        stream = file.add_stream(codec, rate=rate, options=quick)
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         stream.codec_context.time_base = tick
         if rotation or mirrored:
             stream.set_display_rotation(rotation, hflip=mirrored)

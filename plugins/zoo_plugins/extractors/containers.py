@@ -130,7 +130,6 @@ def open_recording(file: BinaryIO) -> Iterator[Recording]:
             "r",
             container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "none"},
             options={"max_pixels": str(MOST_FRAME_PIXELS)},
-            metadata_errors="ignore",
         ) as container:
             yield Recording(container, head)
     except (av.FFmpegError, ValueError, OSError) as error:

@@ -95,6 +95,13 @@ def test_a_wav_that_was_streamed_has_no_size_and_is_whole():
     assert len(samples("a.wav")) == 16_000
 
 
+def test_tags_in_an_old_encoding_do_not_matter():
+    content = write_sound("a.wav").read_bytes()
+    Path("a.wav").write_bytes(tagged := content.replace(b"Lavf", "Café".encode("latin-1")))
+    assert tagged != content
+    assert len(samples("a.wav")) == 16_000
+
+
 @pytest.mark.parametrize("suffix", ["mp4", "mov", "mkv", "webm", "avi", "ts", "flv"])
 def test_video_formats(suffix):
     path = write_video(f"a.{suffix}", [picture((20 * n,) * 3) for n in range(10)], sound=tone())
