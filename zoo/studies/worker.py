@@ -34,7 +34,7 @@ def main() -> None:
     gc.disable()  # the imports make many objects, and no garbage
     from zoo.config import DataConfig
     from zoo.data.loading import open_data
-    from zoo.memory import reuse_freed_memory
+    from zoo.memory import return_freed_memory, reuse_freed_memory
     from zoo.plugins.catalog import default_catalog
     from zoo.studies.jobs import perform
     from zoo.studies.notices import collected_warnings
@@ -57,6 +57,7 @@ def main() -> None:
                 pickle.dump((number, error, messages), answers)
                 answers.flush()
                 messages.clear()
+            return_freed_memory()
 
 
 if __name__ == "__main__":
