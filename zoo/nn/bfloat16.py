@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from zoo.interfaces import Stream
+from zoo.nn.cpu import has_instructions
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -17,10 +18,7 @@ def fast_at_bfloat16(device: torch.device) -> bool:
     """Whether it has instructions for it. Without them, bfloat16 is several times slower."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    features: dict[str, Any] = (
-        getattr(torch.cpu, "get_capabilities", dict)() if device.type == "cpu" else {}
-    )
-    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    return device.type == "cpu" and has_instructions("avx512_bf16", "amx_bf16")
 
 
 def _widened(value: Any) -> Any:
