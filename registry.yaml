@@ -526,7 +526,9 @@ models:
           raw_text:
             name: hf
             model: FacebookAI/roberta-large
+            epochs: 4
             frozen_layers: 8
+            inner_dropout: false
             context: 2
             context_tokens: 40
             project: null

@@ -29,10 +29,10 @@ SETS = {
         ("mae", "acc2_non0"),
         {
             "best-text": ({}, True),
-            "no-audio": (ALONE, False),
-            "no-audio-no-context": (ALONE | NO_CONTEXT, False),
-            "base-no-audio": (ALONE | BASE, False),
-            "base-no-audio-no-context": (ALONE | BASE | NO_CONTEXT, False),
+            "no-context": (NO_CONTEXT, False),
+            "base": (BASE, False),
+            "base-no-context": (BASE | NO_CONTEXT, False),
+            "base-no-audio": (BASE | ALONE, False),
         },
     ),
     "meld": (

@@ -91,6 +91,7 @@ class HuggingFace(Encoder):
         ] = "FacebookAI/roberta-base",
         frozen: Annotated[bool, "keep the pretrained weights as they are"] = False,
         lr: Annotated[float, Field(gt=0), "peak learning rate of the pretrained weights"] = 2e-5,
+        epochs: Annotated[Width, "of fine-tuning, unless `train.epochs` is set"] = 6,
         frozen_layers: Annotated[
             int, Field(ge=0), "keep this many lower blocks, and all below them, as they are"
         ] = 0,
@@ -105,6 +106,7 @@ class HuggingFace(Encoder):
         context_tokens: Annotated[Width, "the most tokens of that context, the latest first"] = 64,
         project: Annotated[Width | None, "map its states linearly to this width"] = 64,
         dropout: Annotated[Rate, "dropout on its states"] = 0.1,
+        inner_dropout: Annotated[bool, "fine-tune with the network's own dropout"] = True,
         max_tokens: Annotated[
             Width | None, "cut longer texts; by default the model's limit"
         ] = None,
@@ -144,7 +146,7 @@ class HuggingFace(Encoder):
             self.adapted = hf_lora.targets(self.network, model)
             self.network.requires_grad_(False)
         self.model, self.frozen, self.precision = model, frozen, precision
-        self.precomputes = frozen
+        self.precomputes, self.inner_dropout = frozen, inner_dropout
         self.earlier_utterances, self.context_tokens = context, context_tokens
         self.context_first = bool(context) and hf_context.is_causal(self.network)
         self.inside: _Inside | None = None
@@ -158,10 +160,10 @@ class HuggingFace(Encoder):
 
     @classmethod
     def training_defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
-        fine_tuning = {"epochs": 6, "batch_size": 16, "lr": 1e-3, "schedule": "linear"}
-        return (
-            {} if options["frozen"] else fine_tuning | {"warmup": 0.1, "average": 0, "updates": 0}
-        )
+        if options["frozen"]:
+            return {}
+        schedule = {"epochs": options["epochs"], "schedule": "linear", "warmup": 0.1, "updates": 0}
+        return schedule | {"batch_size": 16, "lr": 1e-3, "average": 0}
 
     def assets(self) -> dict[str, str]:
         return self._assets if self._owns_network else {}
@@ -248,7 +250,7 @@ class HuggingFace(Encoder):
         # A network that sees padding may mix steps by a Fourier transform, which needs float32.
         halve = tuning and self.precision == "auto" and not self.sees_padding
         halve = halve and fast_at_bfloat16(real.device)
-        self.network.train(tuning)
+        self.network.train(tuning and self.inner_dropout)
         with torch.autocast(real.device.type, torch.bfloat16, enabled=halve):
             if self.sees_padding:
                 return hf_networks.by_length(run, real).float()

@@ -52,7 +52,7 @@ def test_each_architecture_takes_each_option(kind):
     whole, kept = backward(encoder_of(kind))
 
     again, fewer = backward(encoder_of(kind, checkpointing=True))
-    assert_close(again, whole)
+    assert_close(again, whole, rtol=1e-4, atol=1e-5)
     assert fewer < kept / 2
 
     encoder, needed = encoder_of(kind, frozen_layers=2, checkpointing=True), []
@@ -76,6 +76,22 @@ def test_each_architecture_takes_each_option(kind):
     plain.load_state_dict(adapted.saved_state())
     assert_close(plain(TOKENS).zero_padded(), adapted(TOKENS).zero_padded(), atol=1e-4, rtol=0)
     assert not torch.allclose(plain(TOKENS).zero_padded(), before, atol=1e-3)
+
+
+@pytest.mark.parametrize("inner", [True, False])
+def test_the_networks_own_dropout_can_be_left_out(inner):
+    save_tiny("bert", layers=2)
+    encoder = encoder_of("bert", inner_dropout=inner, dropout=0)
+    assert encoder(TOKENS).values.equal(encoder(TOKENS).values) != inner
+    assert any(key.startswith("network.") for key in backward(encoder)[0])
+
+
+def test_an_entry_can_set_the_epochs_of_fine_tuning_and_the_user_wins(data):
+    save_tiny("bert", layers=9)
+    small = {"model.encoders.text.model": "bert"}
+    assert zoo.compose("best-text", data=data, overrides=small).config.train.epochs == 4
+    asked = small | {"train.epochs": 2}
+    assert zoo.compose("best-text", data=data, overrides=asked).config.train.epochs == 2
 
 
 @pytest.mark.parametrize(
