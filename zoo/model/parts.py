@@ -10,7 +10,6 @@ from zoo.config import Choice, Config
 from zoo.errors import ZooError, listing
 from zoo.interfaces import Encoder, Fusion, Head, Method, Part
 from zoo.model.heads import Heads, own_assets
-from zoo.nn import with_quick_linears
 from zoo.options import fill_options
 from zoo.plugins import Kind
 from zoo.plugins.catalog import Catalog
@@ -59,8 +58,7 @@ def build_part(kind: Kind, choice: Choice, arguments: tuple[Any, ...], catalog: 
             f"{listing(arguments[0])}. See `zoo list fusions` for one that takes a single modality."
         )
     with building(kind, name, catalog):
-        filled = fill_options(part, options, f"the {kind} {name}")
-        return with_quick_linears(part(*arguments, **filled))
+        return part(*arguments, **fill_options(part, options, f"the {kind} {name}"))
 
 
 def fill_choice(kind: Kind, choice: Choice, where: str, catalog: Catalog) -> Choice:

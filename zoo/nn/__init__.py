@@ -13,7 +13,6 @@ from zoo.nn.bfloat16 import fast_at_bfloat16, in_bfloat16, keeps_float32
 from zoo.nn.convolution import TemporalConv
 from zoo.nn.dropout import Dropout
 from zoo.nn.layers import MaskedBatchNorm, dense_stack, mlp, readout
-from zoo.nn.linear import with_quick_linears
 from zoo.nn.pooling import gather_steps, last_step, pool, vectors
 from zoo.nn.products import (
     FactorProduct,
@@ -58,5 +57,4 @@ __all__ = [
     "vectors",
     "visible_steps",
     "with_one",
-    "with_quick_linears",
 ]

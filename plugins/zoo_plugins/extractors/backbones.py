@@ -9,7 +9,6 @@ import torch
 import transformers
 
 from zoo.errors import ZooError, listing
-from zoo.nn import with_quick_linears
 from zoo_plugins.encoders.hf import safe_configuration
 from zoo_plugins.extractors.model_files import ModelFiles
 
@@ -41,7 +40,7 @@ def network(files: ModelFiles, builder: str = "AutoModel") -> tuple[Any, Collect
         output_loading_info=True,
         trust_remote_code=False,
     )
-    return with_quick_linears(built).eval().requires_grad_(False), loading["missing_keys"]
+    return built.eval().requires_grad_(False), loading["missing_keys"]
 
 
 def preprocessor(files: ModelFiles, builder: str, **options: Any) -> Any:
