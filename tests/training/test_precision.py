@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import nn
 
 import zoo
@@ -14,6 +16,7 @@ from zoo.config.layering import gather
 from zoo.errors import ZooWarning
 from zoo.interfaces import Stream
 from zoo.model.experiment import prepare
+from zoo.nn import precision
 from zoo.plugins.catalog import default_catalog
 from zoo.training.folder import RunFolder
 from zoo.training.run import make_trainer
@@ -120,3 +123,32 @@ def test_a_config_of_the_first_format_stays_in_float32():
     (path,) = folder.rglob("config.yaml")
     assert RunFolder(path.parent).config().train.precision == "float32"
     assert gather(path, {}, CATALOG).config().train.precision == "float32"
+
+
+@pytest.mark.parametrize(("hidden", "allowed"), [(8, "none"), (512, "bf16")])
+def test_large_products_go_to_onednn_only_while_the_model_runs(monkeypatch, hidden, allowed):
+    monkeypatch.setattr(precision, "_onednn_is_quicker_and_exact", lambda: True)
+    trainer, seen = trainer_of({"model": {"fusion": {"name": "df", "hidden": hidden}}}), set()
+    switch = torch.backends.mkldnn.matmul
+    trainer.model.head.register_forward_hook(
+        lambda head, *_: seen.add((head.training, switch.fp32_precision))
+    )
+    trainer.run_epoch()
+    trainer.model.predict(DATA)
+    assert seen == {(True, allowed), (False, allowed)}
+    assert switch.fp32_precision == "none"
+
+
+@given(*[st.sampled_from([1, 17, 64, 300])] * 3)
+def test_quick_products_keep_all_of_float32(rows, inner, columns):
+    left, right = torch.randn(2, rows, inner), torch.randn(2, inner, columns)
+    with blocks.quick_products():
+        found = [left @ right, left[0] @ right[0]]
+    exact = left.double() @ right.double()
+    torch.testing.assert_close(found, [exact.float(), exact[0].float()], atol=2e-4, rtol=0)
+
+
+def test_a_onednn_that_rounds_is_not_used(monkeypatch):
+    monkeypatch.setattr(precision, "mkl_ignores_avx512", lambda: True)
+    monkeypatch.setattr(torch.Tensor, "__matmul__", lambda a, b: a.bfloat16().float().mm(b))
+    assert not precision._onednn_is_quicker_and_exact.__wrapped__()

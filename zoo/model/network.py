@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -16,9 +17,11 @@ from zoo.model.context import Context, Windows
 from zoo.model.neighbours import Accompanied
 from zoo.model.normalisation import Normaliser
 from zoo.nn import in_bfloat16
-from zoo.nn.precision import without_denormals, without_tf32
+from zoo.nn.precision import quick_products, without_denormals, without_tf32
 
 Variation = Callable[[Streams], Streams]
+
+_LARGE_MATRIX = 2**16
 
 
 class Stages(NamedTuple):
@@ -91,6 +94,10 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return next(chain(self.parameters(), self.buffers())).device
 
+    @cached_property
+    def has_large_products(self) -> bool:
+        return any(weight.numel() >= _LARGE_MATRIX for weight in self.parameters())
+
     def standardised(self, streams: Streams) -> tuple[Streams, Tensor | None]:
         """Raw values [B, T_m, D_m] each → the encoders' inputs, and any numbers of words"""
         streams, words = dict(streams), None
@@ -157,7 +164,8 @@ class Network(nn.Module):
     def evaluating(self) -> Iterator[None]:
         was_training = self.training
         try:
-            with torch.no_grad(), without_denormals(), without_tf32():
+            quickly = quick_products(self.has_large_products)
+            with torch.no_grad(), without_denormals(), without_tf32(), quickly:
                 if any(module.training for module in self.modules()):
                     self.eval()
                 yield

@@ -14,6 +14,7 @@ from zoo.nn.convolution import TemporalConv
 from zoo.nn.dropout import Dropout
 from zoo.nn.layers import MaskedBatchNorm, dense_stack, mlp, readout
 from zoo.nn.pooling import gather_steps, last_step, pool, vectors
+from zoo.nn.precision import quick_products
 from zoo.nn.products import (
     FactorProduct,
     TensorReadout,
@@ -47,6 +48,7 @@ __all__ = [
     "mlp",
     "outer_product",
     "pool",
+    "quick_products",
     "readout",
     "resample",
     "reverse",

@@ -1,10 +1,13 @@
-"""How float32 is computed: whole and repeatably on a GPU, and without tiny numbers on a CPU."""
+"""How float32 is computed: whole and repeatably on a GPU, and quickly on a CPU."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
+
+from zoo.nn.cpu import mkl_ignores_avx512
 
 
 @contextmanager
@@ -45,3 +48,29 @@ def without_denormals() -> Iterator[None]:
         yield
     finally:
         torch.set_flush_denormal(already)
+
+
+@contextmanager
+def _rounding_allowed() -> Iterator[None]:
+    matmul: Any = torch.backends.mkldnn.matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before
+
+
+@cache
+def _onednn_is_quicker_and_exact() -> bool:
+    if not mkl_ignores_avx512():
+        return False
+    fine = torch.full((256, 256), 1 + 2**-20, dtype=torch.float32, device="cpu")
+    with _rounding_allowed(), torch.autocast("cpu", enabled=False):
+        return (fine @ torch.eye(256).to(fine)).equal(fine)
+
+
+def quick_products(large: bool = True) -> AbstractContextManager[None]:
+    """Matrix products by oneDNN where that is twice as fast as MKL, if they are `large` enough to
+    repay its 10 µs a call. torch's only switch for it also allows rounding to bfloat16. oneDNN
+    does that only with Intel's AMX, and a trial makes sure."""
+    return _rounding_allowed() if large and _onednn_is_quicker_and_exact() else nullcontext()

@@ -19,6 +19,7 @@ from zoo.model.batching import Batcher
 from zoo.model.budget import explain_out_of_memory
 from zoo.model.composed import Model
 from zoo.model.inference import INFERENCE_BATCH, fusion_inputs, infer, predictions_of, score_outputs
+from zoo.nn import quick_products
 from zoo.training.fixed import snapshot
 from zoo.training.objective import Objective
 from zoo.training.optimisation import Optimiser
@@ -158,7 +159,8 @@ class Trainer:
         remedy = "Lower train.batch_size, and raise train.accumulate to match."
         started = time.perf_counter()
         try:
-            with self.scope.entered(), torch.enable_grad(), explain_out_of_memory(remedy):
+            quickly = quick_products(self.model.has_large_products)
+            with self.scope.entered(), torch.enable_grad(), quickly, explain_out_of_memory(remedy):
                 yield
         finally:
             self.busy_seconds += time.perf_counter() - started

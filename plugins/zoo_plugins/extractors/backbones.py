@@ -9,6 +9,7 @@ import torch
 import transformers
 
 from zoo.errors import ZooError, listing
+from zoo.nn import quick_products
 from zoo_plugins.encoders.hf import safe_configuration
 from zoo_plugins.extractors.model_files import ModelFiles
 
@@ -73,5 +74,6 @@ def running(part: Any, device: str) -> Iterator[torch.device]:
     if next(part.parameters()).device != place:
         part.to(place)
     # With TF32, a GPU's features would differ from the CPU's in the third digit.
-    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    exactly = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+    with torch.no_grad(), exactly, quick_products():
         yield place
