@@ -53,12 +53,14 @@ INTERRUPTED = FORMATS / "synthetic-interrupted-1"
 
 
 @pytest.fixture
-def interrupted():
-    """Version 0.1.0 was stopped after two of five epochs. The `finished` files are from its
+def interrupted(request):
+    """It was stopped after two of five epochs. The `finished` files are from the same version's
     uninterrupted run."""
-    shutil.copytree(INTERRUPTED, ".", dirs_exist_ok=True)
+    version = getattr(request, "param", 1)
+    shutil.copytree(FORMATS / f"synthetic-interrupted-{version}", ".", dirs_exist_ok=True)
 
 
+@pytest.mark.parametrize("interrupted", [1, 2], indirect=True)
 @pytest.mark.parametrize("older_keys", [False, True])
 def test_an_interrupted_run_ends_where_its_own_release_did(interrupted, older_keys):
     if older_keys:  # as if these had been added since
