@@ -24,6 +24,7 @@ from sklearn.metrics import roc_auc_score
 
 import tasks
 import zoo
+from zoo.cli.flags import assignments
 
 FROZEN_TEXT = {"data.extractors.raw_text": "hf-text"}
 # Each real set's place in DATA, its score, and any settings.
@@ -73,6 +74,7 @@ def run_one(args, job):
             torch.set_num_threads(1)
             alone = {"data.modalities": [row[:-6]]} if row.endswith(" alone") else {}
             model, settings = None if alone or row == "default" else row, settings | alone
+            settings |= assignments("--set", args.set)
             run = zoo.train(
                 model, data=data, seed=seed, overrides=settings, output=folder, resume=True
             )
@@ -174,6 +176,7 @@ def main():
     parser.add_argument("--auto", type=float, help="seconds for each run of zoo auto")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--auto-seeds", type=int, default=3)
+    parser.add_argument("--set", action="append", help="for every run; give it its own --output")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--output", type=Path, default=Path("runs/accuracy"))
     args = parser.parse_args()
