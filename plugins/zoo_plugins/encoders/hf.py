@@ -71,7 +71,7 @@ def _download(model: str) -> tuple[Any, dict[str, str]]:
 class HuggingFace(Encoder):
     """A pretrained text encoder from Hugging Face, by name or folder, on raw strings.
 
-    Fine-tuning leaves its word embeddings fixed, and by default shortens training to 6 epochs in
+    Fine-tuning leaves its word embeddings fixed, and by default shortens training to `epochs`, in
     batches of 16. Frozen, its features are computed once. The checkpoint holds the network and its
     tokenizer, so it predicts offline. Of a model with a decoder or with other modalities, only the
     text encoder is kept. A model that brings code of its own is refused.
