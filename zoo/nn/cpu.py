@@ -1,5 +1,7 @@
 """Which of a CPU's routines suit it."""
 
+from collections.abc import Mapping
+
 import torch
 
 _FEW_THREADS = 4
@@ -7,7 +9,8 @@ _FEW_THREADS = 4
 
 def has_instructions(*names: str) -> bool:
     """Whether it has any of these. An older torch does not say, which counts as no."""
-    return any(map(getattr(torch.cpu, "get_capabilities", dict)().get, names))
+    features: Mapping[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
+    return any(features.get(name) for name in names)
 
 
 def prefers_plain_products() -> bool:

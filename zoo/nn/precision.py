@@ -52,12 +52,12 @@ def without_denormals() -> Iterator[None]:
 
 @contextmanager
 def _rounding_allowed() -> Iterator[None]:
-    matmul: Any = torch.backends.mkldnn.matmul
-    before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+    onednn: Any = torch.backends.mkldnn
+    before, onednn.matmul.fp32_precision = onednn.matmul.fp32_precision, "bf16"
     try:
         yield
     finally:
-        matmul.fp32_precision = before
+        onednn.matmul.fp32_precision = before
 
 
 @cache
