@@ -27,7 +27,8 @@ def data():
 
 
 def first_step(name, data):
-    trainer = make_trainer(prepare(name, data, {"train.device": "cpu"}, default_catalog()))
+    settings = {"device": "cpu", "precision": "float32"}  # as on a GPU, whatever this CPU has
+    trainer = make_trainer(prepare(name, data, {"train": settings}, default_catalog()))
     return trainer.objective.train(), trainer.batcher.take(trainer.rows), trainer.rows
 
 
