@@ -176,7 +176,7 @@ def main():
     parser.add_argument("--auto", type=float, help="seconds for each run of zoo auto")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--auto-seeds", type=int, default=3)
-    parser.add_argument("--set", action="append", help="for every run; give it its own --output")
+    parser.add_argument("--set", action="append", help="for all but auto; give it its own --output")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--output", type=Path, default=Path("runs/accuracy"))
     args = parser.parse_args()
