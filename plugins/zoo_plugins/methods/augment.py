@@ -7,10 +7,11 @@ from torch import Tensor
 
 from zoo.interfaces import Method, Setup, Step, Stream, Streams
 from zoo.nn import gather_steps, pool
+from zoo.options import Rate
 from zoo_plugins.methods.common import Weight
 
 _MEASURED_ROWS, _PAIRS = 1024, 256
-_MOST_LOG_SCALE = 0.7
+_MOST_LOG_SCALE, _WAVES = 0.7, 3
 
 
 def levels_and_spreads(stream: Stream) -> Tensor:
@@ -46,6 +47,19 @@ def cropped(stream: Stream, shares: Tensor) -> Stream:
     )
 
 
+def warped(stream: Stream, amounts: Tensor) -> Stream:
+    """[B, T, D] → [B, T, D], at a pace that varies smoothly by these `amounts` a [B, K]. With u
+    from 0 to 1 over a sample, u shows what was at u + Σ_k a_k sin(kπu) / kπ."""
+    values, last = stream.values, (stream.lengths[:, None] - 1).clamp(min=0)
+    u = (torch.arange(values.shape[1], device=values.device) / last.clamp(min=1)).clamp(max=1)
+    waves = torch.pi * torch.arange(1, amounts.shape[1] + 1, device=values.device)
+    lag = ((u[:, None] * waves[:, None]).sin() * (amounts / waves)[:, :, None]).sum(dim=1)
+    places = ((u + lag).clamp(0, 1) * last).to(values.dtype)
+    below = places.long()
+    start, end = (gather_steps(values, steps) for steps in (below, torch.minimum(below + 1, last)))
+    return Stream(start.lerp(end, (places - below)[:, :, None]), stream.lengths)
+
+
 def jittered(stream: Stream, amounts: Tensor) -> Stream:
     """[B, T, D] → [B, T, D], plus noise of `amounts` [B] times each channel's typical change"""
     values, lengths = stream
@@ -57,7 +71,7 @@ def jittered(stream: Stream, amounts: Tensor) -> Stream:
 
 
 class Augment(Method):
-    """Crops each training sequence, adds noise, and shifts and scales its channels.
+    """Crops each training sequence, adds noise, varies its pace, and shifts and scales channels.
 
         x ← level + shift · a + (x − level) ⊙ exp(scale · b)
 
@@ -67,7 +81,7 @@ class Augment(Method):
     the first epochs, so that where it does harm, validation selects one of those.
 
     The noise keeps a network from knowing a sample by its ripples. All of a sample's sequences
-    lose the same shares of their ends. Vectors and text stay as they are.
+    lose the same shares of their ends, and keep one pace. Vectors and text stay as they are.
     """
 
     capturable = True
@@ -80,6 +94,7 @@ class Augment(Method):
         setup: Setup,
         *,
         crop: Annotated[float, Field(ge=0, lt=0.5), "most that is cut from each end"] = 0.2,
+        warp: Annotated[Rate, "most that each of three slow waves changes the pace"] = 0.4,
         shift: Annotated[Weight, "of the levels, in units of like samples' differences"] = 1.0,
         scale: Annotated[Weight, "of the deviations, in the same way"] = 1.0,
         jitter: Annotated[Weight, "noise, in units of the change from step to step"] = 0.5,
@@ -88,9 +103,10 @@ class Augment(Method):
     ) -> None:
         super().__init__(setup)
         kinds = {kind for kind, _ in setup.inputs.values()}
-        # A text cannot be cropped, so neither is what a fusion may read in step with it.
+        # A text cannot be cropped or warped, so neither is what a fusion may read in step with it.
         with_words = setup.fusion.takes != "vectors" and kinds - {"vector", "sequence"}
-        self.crop, self.shift, self.scale = 0 if with_words else crop, shift, scale
+        self.crop, self.warp = 0 if with_words else crop, 0 if with_words else warp
+        self.shift, self.scale = shift, scale
         self.jitter, self.chance, self.ramp = jitter, chance, ramp * setup.epochs
         self.sizes = {
             n: 2 * width for n, (kind, width) in setup.inputs.items() if kind == "sequence"
@@ -122,9 +138,12 @@ class Augment(Method):
         shares = draws[1:] * chosen * self.crop
         normal = torch.randn(count, _PAIRS, device=draws.device) * (chosen * self.strength)[:, None]
         drawn = (normal @ self.contrasts).unsqueeze(1).split(list(self.sizes.values()), dim=2)
+        waves = draws.new_empty(count, _WAVES if self.warp else 0)
+        paces = waves.uniform_(-self.warp, self.warp) * chosen[:, None]
         for name, own in zip(self.sizes, drawn, strict=False):
             stream = cropped(inputs[name], shares) if self.crop else inputs[name]
             stream = jittered(stream, chosen * self.jitter) if self.jitter else stream
+            stream = warped(stream, paces) if self.warp else stream
             shift, scale = own.chunk(2, dim=2)
             factor = (self.scale * scale).clamp(-_MOST_LOG_SCALE, _MOST_LOG_SCALE).exp()
             offset = pool(stream, "mean")[:, None] * (1 - factor) + self.shift * shift

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from helpers import arrays, stream
@@ -8,9 +10,9 @@ from zoo.model.experiment import prepare
 from zoo.nn import pool
 from zoo.plugins.catalog import default_catalog
 from zoo.training.run import make_trainer
-from zoo_plugins.methods.augment import cropped, jittered, like_pairs
+from zoo_plugins.methods.augment import cropped, jittered, like_pairs, warped
 
-ONLY_SHIFTS = {"crop": 0, "jitter": 0, "scale": 0, "chance": 1, "ramp": 0}
+ONLY_SHIFTS = {"crop": 0, "warp": 0, "jitter": 0, "scale": 0, "chance": 1, "ramp": 0}
 
 
 def begun(data, model="concat", **options):
@@ -28,18 +30,41 @@ def shifts(method, inputs):
 
 
 def test_a_crop_keeps_the_middle_steps_in_order():
-    given = stream([10, 5, 1, 0], 2)
-    values, lengths = cropped(given, torch.tensor([[0.25, 0.2, 0.4, 0.4], [0.1, 0.45, 0.4, 0.4]]))
+    signal = stream([10, 5, 1, 0], 2)
+    values, lengths = cropped(signal, torch.tensor([[0.25, 0.2, 0.4, 0.4], [0.1, 0.45, 0.4, 0.4]]))
     assert lengths.tolist() == [7, 2, 1, 0]
     for row, (start, stop) in enumerate([(2, 9), (1, 3), (0, 1)]):
-        assert_close(values[row, : stop - start], given.values[row, start:stop])
+        assert_close(values[row, : stop - start], signal.values[row, start:stop])
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=4), st.integers(0, 99))
+def test_a_warp_equals_interpolating_each_sample_by_itself(lengths, seed):
+    signal = stream([*lengths, 1], 2)
+    amounts = np.random.default_rng(seed).uniform(-0.9, 0.9, (len(lengths) + 1, 3))
+    found = warped(signal, torch.from_numpy(amounts).float()).values
+    for row, count in [(row, count) for row, count in enumerate(lengths) if count]:
+        u = np.linspace(0, 1, count)
+        lag = sum(a * np.sin(k * np.pi * u) / (k * np.pi) for k, a in enumerate(amounts[row], 1))
+        expected = np.interp(u + lag, u, signal.values[row, :count, 0])
+        np.testing.assert_allclose(found[row, :count, 0], expected, atol=1e-4)
+
+
+def test_a_samples_sequences_keep_one_pace_which_varies():
+    levels = np.linspace(0, 1e-3, 60)[:, None, None]
+    ramps = {f"of {n}": np.linspace(1, 2, n)[:, None] + levels for n in (21, 41)}
+    only_warps = ONLY_SHIFTS | {"shift": 0, "warp": 0.4}
+    method, inputs = begun(ramps | {"label": np.arange(60.0)}, **only_warps)
+    varied = method.augment(inputs)
+    slow, quick = (varied[name].values[:, :, 0] / inputs[name].values.max() for name in ramps)
+    assert_close(slow, quick[:, ::2], atol=1e-4, rtol=0)
+    assert slow[:, 10].std() > 0.1
 
 
 def test_noise_follows_each_channels_own_changes():
-    given = stream([4000, 2000], 2)
-    given.values[:, :, 1] = 7
-    given.values[1, 2000:] = 1e6
-    noise = jittered(given, torch.tensor([0.0, 0.5])).values - given.values
+    signal = stream([4000, 2000], 2)
+    signal.values[:, :, 1] = 7
+    signal.values[1, 2000:] = 1e6
+    noise = jittered(signal, torch.tensor([0.0, 0.5])).values - signal.values
     assert not noise[0].any()
     assert noise[1].std(dim=0).tolist() == pytest.approx([0.5 * 2**0.5, 0], abs=0.04)
 

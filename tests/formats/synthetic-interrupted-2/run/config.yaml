@@ -81,6 +81,7 @@ train:
   methods:
     augment:
       crop: 0.2
+      warp: 0.0
       shift: 1.0
       scale: 1.0
       jitter: 0.5
