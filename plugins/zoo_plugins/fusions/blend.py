@@ -1,19 +1,17 @@
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
+from zoo.data import Array
 from zoo.interfaces import Fusion, Part, Step, Stream, Streams, Wiring
 from zoo.nn import Dropout, pool, vectors
 from zoo.options import Rate, Width
 from zoo_plugins.fusions.blend_experts import LinearExpert, StatisticsExpert, statistics
 
-_STEPS, _RATE, _PRIOR = 10, 0.1, 2.0
+_TRIALS, _PRIOR = 10, 2.0
 _LEAST_RANK, _MOST_CHANNELS = 16, 128
-_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}
-_ADAM |= {"amsgrad": False, "maximize": False}
 
 
 class Blend(Fusion):
@@ -133,15 +131,23 @@ class Blend(Fusion):
 
     def calibrate(self, batches: Iterable[Streams], loss: Callable[[Tensor], Tensor]) -> None:
         """A few steps from the last epoch's gates, since the experts have changed little."""
+        from scipy.optimize import minimize  # slow to import, and predicting does without
+
         experts = torch.cat([self._experts(streams) for streams in batches])
-        gates = self.gates.clone().requires_grad_()
-        # As a function, since torch's optimiser classes import its compiler.
-        state: Any = [torch.zeros_like(gates)], [torch.zeros_like(gates)], [], [torch.zeros(())]
-        for number in range(_STEPS):
+
+        def cost_and_slope(values: Array) -> tuple[float, Array]:
+            gates = torch.tensor(values).to(self.gates).requires_grad_()
             with torch.enable_grad():
                 doubt = _PRIOR * (gates - 1 / len(gates)).square().sum() / len(experts)
                 total = loss(experts * (gates @ self.blocks)) + doubt
-                (gradient,) = torch.autograd.grad(total, gates)
-            adam([gates], [gradient], *state, lr=_RATE * (1 - number / _STEPS), **_ADAM)
-            gates.clamp_(min=0)
-        self.gates.copy_(gates)
+            return total.item(), torch.autograd.grad(total, gates)[0].cpu().double().numpy()
+
+        found = minimize(
+            cost_and_slope,
+            self.gates.tolist(),
+            method="L-BFGS-B",
+            jac=True,
+            bounds=[(0, None)] * len(self.gates),
+            options={"maxfun": _TRIALS},
+        )
+        self.gates.copy_(torch.from_numpy(found.x))

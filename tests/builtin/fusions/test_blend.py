@@ -9,6 +9,7 @@ from zoo.interfaces import Stream
 from zoo.model.experiment import prepare
 from zoo.plugins.catalog import default_catalog
 from zoo.training.run import make_trainer
+from zoo_plugins.fusions.blend import Blend
 from zoo_plugins.fusions.blend_experts import statistics
 
 
@@ -95,3 +96,17 @@ def test_a_pure_interaction_is_left_to_the_joint_expert():
     run = zoo.train(data=data, epochs=10)
     assert run.metrics["test"]["accuracy"] > 0.9
     assert run.model.fusion.gates.argmax() == 3
+
+
+def test_the_gates_settle_at_the_least_loss():
+    fusion = Blend({"a": 1, "b": 1}, hidden=1).eval()
+    a, b = torch.randn(2, 2000, 1, generator=torch.Generator().manual_seed(0))
+    torch.nn.init.constant_(fusion.joint.bias, -100)  # which silences that expert
+
+    def loss(fused):
+        return (fused.sum(dim=1, keepdim=True) - (0.8 * a - b)).square().mean()
+
+    expected = 0.8 - (a * b).sum() / (a * a).sum()  # with b's gate at its bound
+    for _ in range(2):
+        fusion.calibrate([{"a": Stream.of(a), "b": Stream.of(b)}], loss)
+        assert fusion.gates[:2].tolist() == pytest.approx([expected.item(), 0], abs=2e-3)
