@@ -78,6 +78,8 @@ models:
     config:
       model:
         fusion: hoidp
+        default_encoders:
+          sequence: {norm: true}
     search:
       model.fusion.ranks: [4, 8, 12, 16]
       model.fusion.dropout: [0.1, 0.3, 0.5]
@@ -125,7 +127,7 @@ models:
       model:
         fusion: tfn
         default_encoders:
-          sequence: {hidden: 24}
+          sequence: {hidden: 24, norm: true}
           vector: {hidden: 24}
     search:
       model.fusion.hidden: [32, 64, 128]

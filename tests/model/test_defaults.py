@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import zoo
 from helpers import ROOT, arrays, said, saved
 from zoo.config import TrainConfig
+from zoo.interfaces import Stream
 from zoo.io.yamlio import read_yaml
 from zoo.model.experiment import prepare
 from zoo.model.schedule import budgeted
@@ -142,6 +143,21 @@ def test_a_skewed_target_is_learned_over_all_its_magnitudes():
     assert errors[None] < min(0.06, errors["regression"] / 2)
 
 
+@pytest.mark.parametrize(("least", "unit"), [(1, 2 / 3), (0, 10.9)])
+def test_a_skewed_scale_is_logarithmic_for_all_labels_unless_some_are_zero(least, unit):
+    head = zoo.compose("concat", data=arrays(), head="skewed").head
+    head.prepare(torch.arange(least, least + 101.0)[:, None])
+    assert head.unit.item() == pytest.approx(unit)
+
+
+@pytest.mark.parametrize(("model", "normed"), [("hoidp", True), ("tfn", True), ("lmf", False)])
+def test_the_tensor_fusions_get_embeddings_of_one_size(model, normed):
+    encoder = zoo.compose(model, data=arrays(widths={"text": 3, "audio": 3})).encoder_of["text"]
+    values = torch.randn(2, 9, 3) * torch.tensor([1, 30])[:, None, None]
+    sizes = encoder.eval()(Stream.of(values)).values.square().mean(dim=2).sqrt()
+    assert torch.allclose(sizes, torch.tensor(0.5), atol=1e-2) == normed
+
+
 def test_a_saved_config_takes_nothing_more_from_the_defaults():
     overrides = {"train.methods": [], "train.updates": 4}
     first = zoo.train("blend", data=saved(arrays()), epochs=2, overrides=overrides, output="first")
@@ -167,3 +183,9 @@ def test_an_entrys_width_goes_only_to_an_encoder_that_has_one():
 
     assert encoder("identity") == {"name": "identity"}
     assert encoder("gru")["hidden"] == 24
+
+
+@pytest.mark.parametrize("asked", [{"model.adapter.pool": "max"}, {"model.fusion": "mfn"}])
+def test_an_entrys_options_also_suit_the_encoder_that_keeps_the_steps(asked):
+    found = zoo.compose("tfn", data=arrays(), overrides=asked).config.model.encoders["text"]
+    assert (found["name"], found["hidden"]) == ("cnn", 24)

@@ -177,10 +177,15 @@ class Layers:
 
 
 def _suited(entry: Layer, asked: ModelConfig, catalog: Catalog) -> Layer:
-    """An entry's options for any encoder, less those that the user's own encoder lacks."""
+    """An entry's options for any encoder, less those that the encoder lacks which the user has
+    named, or has called for by a pooling or a fusion that needs the steps."""
     usual = dict(entry.get("model", {}).get("default_encoders", {}))
     for key, options in usual.items():
         name = asked.default_encoders.get(key, {}).get("name")
+        if not name and (stepwise := catalog.default("stepwise_encoders").get(key)):
+            fusion = asked.fusion.get("name")
+            takes_steps = fusion and catalog.load("fusion", fusion).takes != "vectors"
+            name = (takes_steps or asked.adapter.pool != "auto") and as_choice(stepwise)["name"]
         if name and "name" not in options:
             fields = options_schema(catalog.load("encoder", name)).model_fields.values()
             usual[key] = {f.alias: options[f.alias] for f in fields if f.alias in options}

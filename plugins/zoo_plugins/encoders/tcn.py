@@ -48,10 +48,11 @@ class TCN(Encoder):
         layers: Annotated[Layers, "number of dilated layers"] = 3,
         steps: Annotated[Width, "longer sequences are averaged down to this many steps"] = 28,
         dropout: Annotated[InputRate, "dropout on the input"] = "auto",
+        norm: Annotated[bool, "give every z one size, as suits a product of them"] = False,
     ) -> None:
         super().__init__()
         self.out_width, self.steps, fine = hidden, steps, (filters + 1) // 2
-        self.dropout = Dropout(dropout)
+        self.dropout, self.norm = Dropout(dropout), norm
         self.fine = TemporalConv(width, fine, min(_FINE_SPAN, _FINE_INPUTS // width) | 1)
         self.first = nn.Linear(3 * width + fine, filters)
         self.dilated = nn.ModuleList(
@@ -79,4 +80,6 @@ class TCN(Encoder):
         # Both are positive, so zeros in the padding leave their maxima alone.
         peaks = [steps.max(dim=1).values for steps in (fine, hidden * coarse.mask())]
         pooled = torch.cat([*peaks, pool(Stream(hidden, lengths), "mean")], dim=1)
-        return Stream(self.output(pooled)[:, None] + direct, lengths.clamp(max=1))
+        z = self.output(pooled)[:, None] + direct
+        z = F.layer_norm(z, (self.out_width,)) / 2 if self.norm else z
+        return Stream(z, lengths.clamp(max=1))

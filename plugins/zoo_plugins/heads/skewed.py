@@ -14,9 +14,10 @@ class Skewed(Regression):
 
         y = unit · sinh(Lin z),   loss = |asinh(y / unit) − asinh(label / unit)|
 
-    `unit` is the size of a small label. Below it the scale is linear, so zero and negative labels
-    are allowed. On either scale this loss aims at the median, as the MAE does. No prediction
-    lies much beyond three times the most extreme training label.
+    Below `unit` the scale is linear, so zero and negative labels are allowed. If there are any,
+    it is the size of a small label, and else it lies below nearly all. On either scale this loss
+    aims at the median, as the MAE does. No prediction lies much beyond three times the most
+    extreme training label.
     """
 
     unit: Tensor
@@ -29,7 +30,8 @@ class Skewed(Regression):
 
     def prepare(self, labels: Tensor) -> None:
         sizes = labels.abs().masked_fill(labels == 0, torch.nan)
-        self.unit.copy_(sizes.nanquantile(0.1, dim=0).nan_to_num(1))
+        tiny, small = (sizes.nanquantile(share, dim=0) for share in (0.01, 0.1))
+        self.unit.copy_(torch.where((labels <= 0).any(dim=0), small, tiny / 3).nan_to_num(1))
         logs = (labels / self.unit).asinh()
         self.limit.copy_(logs.abs().amax(dim=0) + _HEADROOM)
         super().prepare(logs)
