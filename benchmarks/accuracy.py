@@ -20,7 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, roc_auc_score
 
 import tasks
 import zoo
@@ -36,7 +36,7 @@ REAL = {
     "clothing_reviews": ("clothing_reviews", "auc", FROZEN_TEXT),
     "mosi_glove": ("mosi_glove.npz", "mae", {}),
     "mosi_text": ("mosi_text.npz", "mae", FROZEN_TEXT),
-    "meld": ("meld", "accuracy", FROZEN_TEXT),
+    "meld": ("meld", "f1", FROZEN_TEXT),
     "pom": ("pom", "mae", {}),
     "houses": ("houses", "mae", {}),
 }
@@ -97,6 +97,9 @@ def scorer(name, run):
     if metric == "auc":
         truth, chances = labels[:, 0], columns("probability")[:, -1].astype(float)
         return lambda picked: roc_auc_score(truth[picked], chances[picked]), len(truth)
+    if metric == "f1":
+        truth, said = labels[:, 0], columns("prediction")[:, 0]
+        return lambda picked: f1_score(truth[picked], said[picked], average="weighted"), len(truth)
     if metric == "accuracy":
         each = labels == columns("prediction")
     else:
