@@ -40,6 +40,12 @@ def test_a_run_and_its_converted_data_give_their_recorded_results(version):
     assert zoo.compose(run / "config.yaml", data=data).inputs == zoo.load(run).inputs
 
 
+def test_a_checkpoint_with_its_frozen_weights_apart_gives_its_recorded_results():
+    recorded = json.loads((FORMATS / "synthetic-run-2/metrics.json").read_text())["test"]
+    found = zoo.evaluate(FORMATS / "synthetic-apart-2", FORMATS / "synthetic-data-2.safetensors")
+    assert_same_scores(found, recorded)
+
+
 def test_an_ensemble_of_a_network_and_the_simple_models_gives_its_recorded_predictions():
     ensemble = zoo.load(FORMATS / "synthetic-ensemble-2/model.safetensors")
     recorded = read_csv(FORMATS / "synthetic-ensemble-2/predictions.csv")

@@ -20,7 +20,8 @@ from zoo.interfaces import Stream
 from zoo.io.authorship import is_export, written_by_zoo
 from zoo.io.files import PathLike, atomic, claim, flush
 from zoo.model.composed import Model
-from zoo.model.evaluation import open_model
+from zoo.model.evaluation import open_model, open_predictor
+from zoo.model.saved import save
 from zoo.training.folder import files_read
 
 TOLERANCE = 1e-4
@@ -191,8 +192,13 @@ def _outside(model: Model) -> dict[str, str]:
 def export(saved: PathLike | Model, output: PathLike, *, force: bool = False) -> dict[str, Any]:
     """Write an ONNX file with dynamic batch and time. Returns its inputs, its largest difference
     from torch in the check, the time for one sample in torch and in onnxruntime, and the file
-    that holds the `weights` if they are too large to go inside."""
+    that holds the `weights` if they are too large to go inside.
+
+    An `output` that ends in `.safetensors` gets the whole checkpoint instead, in that one file."""
     path = claim(output, force, files_read(saved))
+    if path.suffix.lower() == ".safetensors":
+        save(open_predictor(saved, "cpu"), path, force=force)
+        return {"output": str(path)}
     require_extra("onnxscript", "export", "Exporting")
     model, weights = open_model(saved, "cpu"), _weights_file(path)
     if model.context:

@@ -11,12 +11,16 @@ from zoo.cli.output import Report, command, plain, table
 @command
 def export(
     saved: flags.Saved,
-    output: Annotated[Path, typer.Option("-o", "--output", help="The .onnx file to write.")],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", help="The .onnx or .safetensors file to write.")
+    ],
     force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> Report:
-    """Write a model as ONNX, after checking it in onnxruntime."""
+    """Write a model as ONNX, after checking it in onnxruntime, or as one checkpoint."""
     facts = zoo.export(saved, output, force=force)
+    if "inputs" not in facts:
+        return Report(facts, [plain(f"Saved {output}")])
     inputs = [
         [name, " × ".join(map(str, own["shape"])), own["type"]]
         for name, own in facts["inputs"].items()

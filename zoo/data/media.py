@@ -1,12 +1,12 @@
 """Media files, as far as the core knows them: their kind by name, and their content by hash."""
 
-import hashlib
 import mimetypes
 from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
 from zoo.data.modality import MediaKind
+from zoo.io.files import sha256_of
 
 _KINDS = {"image": "image", "audio": "sound", "video": "video"}
 # Python's own table, which is the same on every machine, and what it lacks.
@@ -26,8 +26,7 @@ def media_kind(name: str) -> MediaKind | None:
 
 @lru_cache(maxsize=2**20)
 def _digest(path: Path, *stamp: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return sha256_of(path)
 
 
 def content_digest(name: str) -> str | None:

@@ -18,7 +18,13 @@ from zoo.io.files import atomic
 # One metadata key, because safetensors writes several in an order that varies between runs.
 _KEY = "fusion_zoo"
 
-VERSIONS = {"checkpoint": 2, "data set": 2, "training state": 2, "run folder": 2}
+VERSIONS = {
+    "checkpoint": 2,
+    "set of frozen weights": 2,
+    "data set": 2,
+    "training state": 2,
+    "run folder": 2,
+}
 PROVENANCE = "provenance.json"
 
 _DTYPES = {"BOOL": "?", "C64": "<c8"} | {

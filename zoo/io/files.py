@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from hashlib import file_digest
 from itertools import count
 from pathlib import Path
 from uuid import uuid4
@@ -148,6 +149,11 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
         if durable:
             flush(scratch)
         scratch.replace(path)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
 
 
 def flush(path: Path) -> None:

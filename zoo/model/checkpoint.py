@@ -29,6 +29,8 @@ from zoo.plugins.catalog import UNPACKAGED, Catalog, default_catalog
 
 KIND = "checkpoint"
 FILE_NAME = "model.safetensors"
+TRAINED, FROZEN = "trained.safetensors", "frozen.safetensors"
+"""What a study's run has in its place, if much of the model is frozen."""
 MEMBERS = "members"
 """The fact that only the checkpoint of an ensemble has."""
 _EXTRAS = ("seen.", "split.", "assets")
@@ -59,9 +61,22 @@ def weights_digest(model: Model) -> str:
     return checksum(on_host(saved_state(model)))
 
 
+def _stored(path: Path) -> dict[str, torch.Tensor]:
+    if not container.read_facts(path, KIND).get("frozen_apart"):
+        return read_tensors(path)
+    if not (beside := path.with_name(FROZEN)).is_file():
+        raise ZooError(
+            f"{path} is part of a model, and needs its run's {FROZEN} beside it. Copy that too, "
+            f"or write one whole file with `zoo export RUN_FOLDER -o {FILE_NAME}`."
+        )
+    with container.reading(beside, KIND):
+        frozen = read_tensors(beside)
+    return read_tensors(path) | frozen
+
+
 def saved_digest(path: Path) -> str:
     """The `weights_digest` of the model in a file."""
-    return checksum({k: v for k, v in read_tensors(path).items() if not k.startswith(_EXTRAS)})
+    return checksum({k: v for k, v in _stored(path).items() if not k.startswith(_EXTRAS)})
 
 
 def providers(model: Model) -> list[dict[str, str]]:
@@ -100,6 +115,11 @@ def contents(model: Model) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
     }
 
 
+def contents_with_seen(model: Model) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
+    (tensors, facts), seen = contents(model), model.seen.arrays() if model.seen else {}
+    return tensors | {name: torch.tensor(array) for name, array in seen.items()}, facts
+
+
 def write(path: Path, tensors: dict[str, torch.Tensor], facts: Mapping[str, Any]) -> None:
     write_tensors(path, KIND, tensors, {**facts, "sha256": checksum(tensors)})
 
@@ -112,8 +132,7 @@ def save(model: Model, path: PathLike, *, force: bool = False) -> None:
         return
     if path.suffix.lower() != ".safetensors":
         raise ZooError(f"Cannot tell what to write to {path}. End it in .safetensors or .yaml.")
-    (tensors, facts), seen = contents(model), model.seen.arrays() if model.seen else {}
-    write(path, tensors | {name: torch.tensor(array) for name, array in seen.items()}, facts)
+    write(path, *contents_with_seen(model))
 
 
 def _download(address: str) -> Path:
@@ -130,6 +149,11 @@ def _download(address: str) -> Path:
         raise ZooError(f"Cannot fetch {found[3] or FILE_NAME} from {found[1]}: {reason}") from error
 
 
+def file_in(folder: Path) -> Path:
+    whole, part = folder / FILE_NAME, folder / TRAINED
+    return part if part.exists() and not whole.exists() else whole
+
+
 def locate(saved: PathLike) -> Path:
     if str(saved).startswith("hf://"):
         return _download(str(saved))
@@ -138,12 +162,12 @@ def locate(saved: PathLike) -> Path:
         raise ZooError(f"{path} does not exist. Give a .safetensors file or a run folder.")
     if path.is_dir():
         container.run_version(path)
-    if path.is_dir() and not (path / FILE_NAME).exists():
+    if path.is_dir() and not file_in(path).exists():
         raise ZooError(
             f"{path} holds no {FILE_NAME}. If it is an interrupted run, finish it with "
             f"`zoo train --resume -o {path}`. If it is an interrupted `zoo auto`, repeat that."
         )
-    return path / FILE_NAME if path.is_dir() else path
+    return file_in(path) if path.is_dir() else path
 
 
 def _require_plugins(path: Path, plugins: list[dict[str, Any]], catalog: Catalog) -> None:
@@ -161,7 +185,7 @@ def _require_plugins(path: Path, plugins: list[dict[str, Any]], catalog: Catalog
 
 
 def checked_tensors(path: Path, facts: Mapping[str, Any]) -> dict[str, torch.Tensor]:
-    tensors = read_tensors(path)
+    tensors = _stored(path)
     if checksum(tensors) != facts["sha256"]:
         raise ValueError("the weights do not match their checksum")
     return tensors

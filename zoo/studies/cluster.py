@@ -26,6 +26,7 @@ from zoo.studies.jobs import perform
 from zoo.studies.notices import collected_warnings
 from zoo.studies.plans import PlannedRun
 from zoo.studies.remote_extraction import chunks, extract_chunk, identity_here
+from zoo.studies.sharing import share_frozen
 from zoo.training.folder import HISTORY, METRICS, PROVENANCE, RunFolder
 from zoo.training.loop import Record
 from zoo.training.tracking import Tracking
@@ -79,6 +80,7 @@ def _receive(task: PlannedRun, returned: _Returned) -> None:
             if folder.started:
                 _track(task, returned)
             if folder.finished and not returned.error:
+                share_frozen(task.folder)
                 receipt.issue(task.folder)
 
 

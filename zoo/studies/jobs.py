@@ -17,6 +17,7 @@ from zoo.studies import receipt
 from zoo.studies.deadline import CUT_SHORT
 from zoo.studies.identity import code_hash
 from zoo.studies.plans import PRUNED, PlannedRun
+from zoo.studies.sharing import share_frozen
 from zoo.training.folder import Busy, RunFolder
 from zoo.training.loop import Trainer
 from zoo.training.results import conclude
@@ -35,7 +36,7 @@ def _conclude_early(experiment: Experiment, trainer: Trainer, folder: RunFolder)
         epochs = len(trainer.history)
         write_text(folder.path / CUT_SHORT, f"Its time was up after {epochs} epoch(s).\n")
         trainer.load_best()
-        conclude(experiment, trainer, folder)
+        conclude(experiment, trainer, folder, in_study=True)
 
 
 def _train(task: PlannedRun, experiment: Experiment, may_start_again: bool) -> Job[None]:
@@ -76,6 +77,7 @@ def _attempt(task: PlannedRun, dataset: Dataset, catalog: Catalog, in_company: b
                 if not RunFolder(task.folder).finished:
                     (task.folder / _ERROR).unlink(missing_ok=True)
                     yield from _train(task, experiment, any(task.folder.glob("[!.]*")))
+                    share_frozen(task.folder)
                     receipt.issue(task.folder, shared_gpu)
                 return
         except _Pruned:

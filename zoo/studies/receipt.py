@@ -3,20 +3,14 @@
 import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from hashlib import file_digest
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
-from zoo.io.files import fresh, write_json
+from zoo.io.files import fresh, sha256_of, write_json
 from zoo.training.folder import RunFolder
 
 _NAME = ".receipt.json"
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)
@@ -28,7 +22,7 @@ class Receipt:
 
 
 def issue(run: Path, shared_gpu: bool = False) -> None:
-    files = {path.name: _digest(path) for path in sorted(run.glob("[!.]*")) if path.is_file()}
+    files = {path.name: sha256_of(path) for path in sorted(run.glob("[!.]*")) if path.is_file()}
     write_json(run / _NAME, asdict(Receipt(files, shared_gpu)))
 
 
@@ -36,7 +30,7 @@ def verified(run: Path) -> Receipt | None:
     """None unless the run has finished, and none of its files has gone or changed."""
     with suppress(OSError, ValueError, TypeError, AttributeError):
         receipt = Receipt(**json.loads((run / _NAME).read_bytes()))
-        if all(_digest(run / name) == digest for name, digest in receipt.files.items()):
+        if all(sha256_of(run / name) == digest for name, digest in receipt.files.items()):
             return receipt
     return None
 

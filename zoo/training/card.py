@@ -16,7 +16,9 @@ def selected(selection: Mapping[str, Any], of: str = "") -> str:
     return listing(chosen) if chosen else f"epoch {selection['epoch']}{of}"
 
 
-def model_card(model: Model, metrics: Mapping[str, Scores], provenance: Mapping[str, Any]) -> str:
+def model_card(
+    model: Model, metrics: Mapping[str, Scores], provenance: Mapping[str, Any], saved: str
+) -> str:
     config, target, selection = model.config, model.head.target, provenance["selection"]
     fusion, data = config.model.fusion["name"], Path(config.data.source or "arrays in memory").name
     counts = listing(f"{count:,} {split}" for split, count in provenance["samples"].items())
@@ -49,6 +51,6 @@ def model_card(model: Model, metrics: Mapping[str, Scores], provenance: Mapping[
             Table(["modality", "form", "encoder"], inputs).markdown(),
             f"## Scores\n\nFrom one seed ({config.train.seed}), on this data only.\n",
             Table(["metric", "valid", "test", "definition"], scores).markdown(),
-            "## Use\n\n```sh\nzoo predict model.safetensors --data FILE -o predictions.csv\n```\n",
+            f"## Use\n\n```sh\nzoo predict {saved} --data FILE -o predictions.csv\n```\n",
         ]
     )

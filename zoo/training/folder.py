@@ -51,6 +51,8 @@ _FILES = (
     CONFIG,
     _STATE,
     checkpoint.FILE_NAME,
+    checkpoint.FROZEN,
+    checkpoint.TRAINED,
     PREDICTIONS,
     HISTORY,
     SPLIT,
@@ -226,7 +228,8 @@ class RunFolder:
         """Move a finished successor in. Cut short at any point, it can simply be done again."""
         if self.successor.finished:
             spare_foreign(self.files)
-            for name in (METRICS, _STATE):
+            whole = (self.successor.path / checkpoint.FILE_NAME).exists()
+            for name in (METRICS, _STATE, *(checkpoint.TRAINED, checkpoint.FROZEN) * whole):
                 (self.path / name).unlink(missing_ok=True)
             for path in filter(Path.exists, self.successor.files):
                 path.replace(self.path / path.name)
@@ -278,6 +281,7 @@ class RunFolder:
     def finish(self, model: Model, metrics: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
         provenance = self.read(PROVENANCE) | dict(facts)
         write_json(self.path / PROVENANCE, provenance)
-        write_text(self.path / CARD, model_card(model, metrics, provenance))
+        saved = checkpoint.file_in(self.path).name
+        write_text(self.path / CARD, model_card(model, metrics, provenance, saved))
         write_json(self.path / METRICS, metrics)
         (self.path / _STATE).unlink(missing_ok=True)

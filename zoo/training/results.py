@@ -10,7 +10,7 @@ import torch
 
 from zoo.io.arrays import to_csv
 from zoo.io.files import write_json, write_text
-from zoo.model import checkpoint
+from zoo.model import checkpoint, frozen_apart
 from zoo.model.composed import Model
 from zoo.model.experiment import Experiment
 from zoo.model.inference import infer, predictions_of, score_outputs
@@ -39,10 +39,11 @@ def provenance(experiment: Experiment, model: Model) -> dict[str, Any]:
     }
 
 
-def conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> None:
+def conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, in_study: bool) -> None:
     """Save the best checkpoint, and score the test split with it, once."""
     model, dataset, target = trainer.model.eval(), experiment.dataset, trainer.model.head.target
-    checkpoint.save(model, folder.path / checkpoint.FILE_NAME, force=True)
+    if not (in_study and frozen_apart.save(model, folder.path)):
+        checkpoint.save(model, folder.path / checkpoint.FILE_NAME, force=True)
     split = "test" if len(experiment.rows["test"]) else "valid"
     rows, labels = experiment.rows[split], experiment.labels(split)
     started = time.perf_counter()

@@ -217,8 +217,8 @@ def execute(
             yield from with_forecast(trainer.run(after_epoch), trainer)
             trainer.load_best()
             if world.leads:
-                conclude(experiment, trainer, run)
+                conclude(experiment, trainer, run, in_study=bool(study))
                 tracking.end(run.read(files.METRICS))
-        model.origin = (folder.path / checkpoint.FILE_NAME).absolute()
+        model.origin = checkpoint.file_in(folder.path).absolute()
         names = (files.METRICS, files.HISTORY, files.PROVENANCE) if world.leads else ()
         return Run(folder.path, model.eval(), *world.agree([run.read(name) for name in names]))
