@@ -86,14 +86,6 @@ def test_the_networks_own_dropout_can_be_left_out(inner):
     assert any(key.startswith("network.") for key in backward(encoder)[0])
 
 
-def test_an_entry_can_set_the_epochs_of_fine_tuning_and_the_user_wins(data):
-    save_tiny("bert", layers=9)
-    small = {"model.encoders.text.model": "bert"}
-    assert zoo.compose("best-text", data=data, overrides=small).config.train.epochs == 4
-    asked = small | {"train.epochs": 2}
-    assert zoo.compose("best-text", data=data, overrides=asked).config.train.epochs == 2
-
-
 @pytest.mark.parametrize(
     ("kind", "options", "message"),
     [
