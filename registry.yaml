@@ -105,6 +105,7 @@ models:
       model:
         fusion: efnn
         default_encoders: &own-encoders {sequence: identity, signal: coarse, vector: identity}
+      train: {updates: 2000}  # which take as long as 1,000 with `tcn`
     search:
       model.fusion.dimension: [8, 16, 32]
       model.fusion.measurements: [16, 32, 64, 128]
@@ -528,7 +529,6 @@ models:
           raw_text:
             name: hf
             model: FacebookAI/roberta-large
-            epochs: 4
             frozen_layers: 8
             inner_dropout: false
             context: 2

@@ -71,7 +71,7 @@ def _download(model: str) -> tuple[Any, dict[str, str]]:
 class HuggingFace(Encoder):
     """A pretrained text encoder from Hugging Face, by name or folder, on raw strings.
 
-    Fine-tuning leaves its word embeddings fixed, and by default shortens training to `epochs`, in
+    Fine-tuning leaves its word embeddings fixed, and by default shortens training to 6 epochs, in
     batches of 16. Frozen, its features are computed once. The checkpoint holds the network and its
     tokenizer, so it predicts offline. Of a model with a decoder or with other modalities, only the
     text encoder is kept. A model that brings code of its own is refused.
@@ -91,7 +91,6 @@ class HuggingFace(Encoder):
         ] = "FacebookAI/roberta-base",
         frozen: Annotated[bool, "keep the pretrained weights as they are"] = False,
         lr: Annotated[float, Field(gt=0), "peak learning rate of the pretrained weights"] = 2e-5,
-        epochs: Annotated[Width, "of fine-tuning, unless `train.epochs` is set"] = 6,
         frozen_layers: Annotated[
             int, Field(ge=0), "keep this many lower blocks, and all below them, as they are"
         ] = 0,
@@ -162,7 +161,7 @@ class HuggingFace(Encoder):
     def training_defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
         if options["frozen"]:
             return {}
-        schedule = {"epochs": options["epochs"], "schedule": "linear", "warmup": 0.1, "updates": 0}
+        schedule = {"epochs": 6, "schedule": "linear", "warmup": 0.1, "updates": 0}
         return schedule | {"batch_size": 16, "lr": 1e-3, "average": 0}
 
     def assets(self) -> dict[str, str]:
