@@ -176,17 +176,22 @@ class Layers:
         return validate(Config, reduce(merge, [self.entry, advice or {}, *self.user]))
 
 
+def _encoder_for(key: str, asked: ModelConfig, catalog: Catalog) -> str | None:
+    """The name of the encoder that a kind of input gets, unless an entry names one."""
+    choices = [asked.default_encoders.get(key)]
+    if stepwise := catalog.default("stepwise_encoders").get(key):
+        fusion = asked.fusion.get("name")
+        takes_steps = fusion and catalog.load("fusion", fusion).takes != "vectors"
+        choices += [stepwise] if takes_steps or asked.adapter.pool != "auto" else []
+    choices.append(catalog.default("encoders").get(key))
+    return next(filter(None, (as_choice(choice).get("name") for choice in choices)), None)
+
+
 def _suited(entry: Layer, asked: ModelConfig, catalog: Catalog) -> Layer:
-    """An entry's options for any encoder, less those that the encoder lacks which the user has
-    named, or has called for by a pooling or a fusion that needs the steps."""
+    """An entry's options for any encoder, less those that the encoder in use lacks."""
     usual = dict(entry.get("model", {}).get("default_encoders", {}))
     for key, options in usual.items():
-        name = asked.default_encoders.get(key, {}).get("name")
-        if not name and (stepwise := catalog.default("stepwise_encoders").get(key)):
-            fusion = asked.fusion.get("name")
-            takes_steps = fusion and catalog.load("fusion", fusion).takes != "vectors"
-            name = (takes_steps or asked.adapter.pool != "auto") and as_choice(stepwise)["name"]
-        if name and "name" not in options:
+        if "name" not in options and (name := _encoder_for(key, asked, catalog)):
             fields = options_schema(catalog.load("encoder", name)).model_fields.values()
             usual[key] = {f.alias: options[f.alias] for f in fields if f.alias in options}
     return entry | {"model": entry["model"] | {"default_encoders": usual}} if usual else entry
