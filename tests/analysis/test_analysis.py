@@ -133,7 +133,7 @@ def test_modalities_are_dropped_at_the_rate_and_never_all():
 
 @pytest.fixture
 def tfn():
-    overrides = {"model.default_encoders.sequence.hidden": 6}
+    overrides = {"model.default_encoders.sequence": {"hidden": 6, "norm": False}}
     return zoo.train("tfn", data=saved(arrays(150)), epochs=4, overrides=overrides)
 
 

@@ -28,6 +28,7 @@ NETWORK = {
         "train.epochs": 3,
         "train.batch_size": 16,
         "train.lr": 0.03,
+        "train.methods.augment.warp": 0,  # the labels are exact means over time
         "model.default_encoders": {"sequence": "identity"},
     },
 }
