@@ -19,8 +19,9 @@ from zoo.memory import reuse_freed_memory
 
 TEXT = "model.encoders.text"
 ALONE, NO_CONTEXT = {"data.modalities": ["text"]}, {f"{TEXT}.context": 0}
-BASE = {f"{TEXT}.model": "FacebookAI/roberta-base", f"{TEXT}.frozen_layers": 4}
-# MELD has eight times MOSI's rows, so one epoch has twice the updates of MOSI's four.
+SHORT = {"train.epochs": 4}
+BASE = {f"{TEXT}.model": "FacebookAI/roberta-base", f"{TEXT}.frozen_layers": 4} | SHORT
+# MELD has eight times MOSI's rows, so one epoch has more updates than MOSI's six.
 BY_F1 = {"train.monitor": "f1", "train.decision": "plain", "train.epochs": 1}
 
 # The file, the scores, and each row's settings with whether its test scores are shown.
@@ -30,6 +31,8 @@ SETS = {
         ("mae", "acc2_non0"),
         {
             "best-text": ({}, True),
+            "four-epochs": (SHORT, False),
+            "no-context": (NO_CONTEXT, False),
             "base": (BASE, False),
             "base-no-context": (BASE | NO_CONTEXT, False),
             "base-no-audio": (BASE | ALONE, False),
