@@ -61,8 +61,8 @@ def weights_digest(model: Model) -> str:
     return checksum(on_host(saved_state(model)))
 
 
-def _stored(path: Path) -> dict[str, torch.Tensor]:
-    if not container.read_facts(path, KIND).get("frozen_apart"):
+def _stored(path: Path, facts: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    if not facts.get("frozen_apart"):
         return read_tensors(path)
     if not (beside := path.with_name(FROZEN)).is_file():
         raise ZooError(
@@ -76,7 +76,8 @@ def _stored(path: Path) -> dict[str, torch.Tensor]:
 
 def saved_digest(path: Path) -> str:
     """The `weights_digest` of the model in a file."""
-    return checksum({k: v for k, v in _stored(path).items() if not k.startswith(_EXTRAS)})
+    tensors = _stored(path, container.read_facts(path, KIND))
+    return checksum({k: v for k, v in tensors.items() if not k.startswith(_EXTRAS)})
 
 
 def providers(model: Model) -> list[dict[str, str]]:
@@ -185,7 +186,7 @@ def _require_plugins(path: Path, plugins: list[dict[str, Any]], catalog: Catalog
 
 
 def checked_tensors(path: Path, facts: Mapping[str, Any]) -> dict[str, torch.Tensor]:
-    tensors = _stored(path)
+    tensors = _stored(path, facts)
     if checksum(tensors) != facts["sha256"]:
         raise ValueError("the weights do not match their checksum")
     return tensors
